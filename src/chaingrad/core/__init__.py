@@ -1,0 +1,1 @@
+"""The engine. Read it in this order: op, node, arithmetic, backward, value."""

@@ -1,0 +1,94 @@
+"""Turning what users pass in into NumPy data that a graph can rely on."""
+
+import numbers
+import reprlib
+import weakref
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+# A number, an array or a Value: rules and composed functions run on all three.
+Tensor: TypeAlias = Any
+
+FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+# From this many elements on, a pass over memory costs more than a call into NumPy.
+LARGE = 4096
+
+_snapshots: weakref.WeakValueDictionary[object, Array] = weakref.WeakValueDictionary()
+
+
+def as_array(data: object, what: str = "a Value") -> Array:
+    """Read `data` as booleans, integers or floats, or say why it is none of these."""
+    if type(data) is np.ndarray and data.dtype.kind in "fiub":
+        return data
+    if hasattr(data, "filled") and np.ma.is_masked(data):
+        raise TypeError(f"{what} cannot hold a masked array. Use array.filled(...) and np.where.")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(
+            f"{what} needs rows of equal length, but got the ragged {reprlib.repr(data)}."
+        ) from error
+    if array.dtype.kind in "fiub":
+        return array
+    for item in array.flat:
+        if array.dtype != object or not _is_real(item):
+            raise TypeError(
+                f"{what} needs real numbers, but got {reprlib.repr(data)}, "
+                f"which holds {_describe(item)}."
+            )
+    return array.astype(np.float64)
+
+
+def as_floats(data: object, what: str = "a Value") -> Any:
+    """A private float64 or float32 copy of `data`; a NumPy scalar if it has no axes."""
+    if type(data) is float or type(data) is int:
+        return np.float64(data)
+    array = as_array(data, what)
+    copy = array.astype(float_type(array.dtype))
+    return copy if copy.ndim else copy[()]
+
+
+def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type that data of `dtype` is differentiated in."""
+    return FLOATS[dtype.kind == "f" and dtype.itemsize <= 4]
+
+
+def snapshot(array: Array) -> Array:
+    """A copy that later writes to `array` cannot reach.
+
+    A loop that reads one large matrix at every step shares a single copy of it.
+    """
+    if array.size < LARGE:
+        return array.copy()
+    place = (array.ctypes.data, array.shape, array.strides, array.dtype)
+    copy = _snapshots.get(place)
+    if copy is None or not np.array_equal(copy, array):
+        copy = _snapshots[place] = array.copy("K")
+    return copy
+
+
+def has_nan(data: Any) -> bool:
+    """Whether any element is NaN, without allocating."""
+    if type(data) is np.ndarray:
+        flat = data.ravel("K")
+        data = flat.dot(flat)
+    return bool(data != data)
+
+
+def _is_real(item: object) -> bool:
+    # Decimal is a Number but not a Real.
+    return isinstance(item, numbers.Real | np.bool_) or (
+        isinstance(item, numbers.Number) and not isinstance(item, numbers.Complex)
+    )
+
+
+def _describe(item: object) -> str:
+    if isinstance(item, str | bytes):
+        return "text (str)"
+    if isinstance(item, numbers.Complex):
+        return "complex numbers"
+    return "None" if item is None else f"a {type(item).__name__}"

@@ -1,0 +1,87 @@
+"""How operations are being recorded, in this thread."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+
+if TYPE_CHECKING:
+    from chaingrad.core.node import Node
+    from chaingrad.core.op import Op
+
+# Sees each operation with its inputs and its result, and returns the result to go on with.
+Watcher: TypeAlias = Callable[["Op", Sequence[Any], Any], Any]
+
+
+class Recorder(Protocol):
+    """What `trace` must be told besides the operations themselves."""
+
+    def assign(self, leaf: Node, value: Any) -> None: ...
+    def draw(self, sample: Callable[[], Any], example: Any) -> Any: ...
+    def assume(self, holds: Callable[[], bool], otherwise: str) -> None: ...
+    def backward(self, run: Callable[[], dict[Node, Any]], sources: Sequence[Node]) -> Any: ...
+
+
+class Scope:
+    """One call of a Module or of a composed function. Drawings fold by these."""
+
+    __slots__ = ("is_module", "label", "outer")
+
+    def __init__(self, label: str, is_module: bool, outer: Scope | None) -> None:
+        self.label = label
+        self.is_module = is_module
+        self.outer = outer
+
+
+class Mode(NamedTuple):
+    recording: bool = True
+    nested: bool = False  # inside a function that is being differentiated
+    sealed: bool = False  # .item() and .data may not cut the graph either
+    detect_nan: bool = False
+    watchers: tuple[Watcher, ...] = ()
+    recorder: Recorder | None = None
+
+
+DEFAULT = Mode()
+MODE: ContextVar[Mode] = ContextVar("mode", default=DEFAULT)
+SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
+
+
+@contextmanager
+def switched(**changes: Any) -> Iterator[None]:
+    """Change fields of the mode for the length of a block."""
+    token = MODE.set(MODE.get()._replace(**changes))
+    try:
+        yield
+    finally:
+        MODE.reset(token)
+
+
+def watching(watcher: Watcher, **changes: Any) -> AbstractContextManager[None]:
+    return switched(watchers=(*MODE.get().watchers, watcher), **changes)
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """Record nothing in this block, and let `p -= step` update a parameter.
+
+    >>> w = cg.Value(3.0)
+    >>> with cg.no_grad():
+    ...     (w * w).requires_grad
+    False
+    """
+    with switched(recording=False):
+        yield
+
+
+def call_in_scope(
+    label: str, is_module: bool, function: Callable[..., Any], args: Any, kwargs: Any
+) -> Any:
+    """Call `function`, marking the nodes that it makes as one group."""
+    token = SCOPE.set(Scope(label, is_module, SCOPE.get()))
+    try:
+        return function(*args, **kwargs)
+    finally:
+        SCOPE.reset(token)

@@ -1,0 +1,1 @@
+"""Derivatives as functions of functions, over nested containers."""

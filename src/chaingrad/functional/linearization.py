@@ -1,0 +1,158 @@
+"""One recorded run of a function, which can then be pulled back or pushed forward many times."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from chaingrad.core.arithmetic import identity
+from chaingrad.core.arrays import FLOATS, Tensor, as_floats, float_type
+from chaingrad.core.backward import (
+    gradients_as_data,
+    gradients_as_values,
+    propagate,
+    steps_behind,
+)
+from chaingrad.core.modes import MODE, Mode, switched
+from chaingrad.core.node import Node
+from chaingrad.core.structure import astype, cast
+from chaingrad.core.value import Value
+from chaingrad.functional.trees import Tree, take_apart, take_apart_each
+
+Argnums: TypeAlias = int | Sequence[int]
+
+
+class Linearization:
+    """Runs `f` on fresh variables in place of the arguments at `argnums`.
+
+    Each call has its own variables and differentiates with respect to those alone. That is why
+    nested calls cannot confuse their levels, and why no `.grad` is touched.
+    """
+
+    def __init__(
+        self, f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], argnums: Argnums
+    ) -> None:
+        positions = _positions(argnums, len(args))
+        leaves, tree = take_apart_each([args[i] for i in positions])
+        outer = MODE.get()
+        # The results stay in a graph when something may still differentiate them.
+        self.stays_in_graph = outer.recorder is not None or (
+            outer.recording and (outer.nested or _holds_variable(tree, leaves))
+        )
+        token = MODE.set(Mode(True, True, *outer[2:]))
+        try:
+            self.variables = [self._variable(leaf) for leaf in leaves]
+            args = list(args)
+            for position, argument in zip(positions, tree.build(self.variables)):
+                args[position] = argument
+            result = f(*args, **kwargs)
+            outputs, self.output_tree = take_apart(_stack_scalars(result))
+        finally:
+            MODE.reset(token)
+        self.input_tree = tree.children[0] if isinstance(argnums, int | np.integer) else tree
+        self.outputs = [_as_output(output) for output in outputs]
+        self._roots = [output for output in self.outputs if output.requires_grad]
+        self._steps = steps_behind(self._roots, self.variables)
+        self._sources = set(self.variables)
+        self._transposed: tuple[list[Value], list[Any], list[Any]] | None = None
+
+    def _variable(self, leaf: Any) -> Value:
+        if isinstance(leaf, Value) and self.stays_in_graph:
+            weak = not hasattr(leaf._data, "dtype") or leaf.dtype not in FLOATS
+            variable: Value = astype(leaf, float_type(leaf.dtype)) if weak else identity(leaf)
+        elif isinstance(leaf, Value):
+            variable = Value._wrap(leaf._data.copy() if leaf._lent else leaf._data)
+        else:
+            variable = Value._wrap(as_floats(leaf, "An argument to differentiate by"))
+        variable.requires_grad = True
+        variable._label = leaf._label if isinstance(leaf, Value) else None
+        return variable
+
+    def result(self) -> Any:
+        """What `f` returned."""
+        if self.stays_in_graph:
+            return self.output_tree.build(self.outputs)
+        return self.output_tree.build([output._data.copy() for output in self.outputs])
+
+    def pull(self, cotangents: Sequence[Tensor]) -> list[Tensor]:
+        """Reverse mode: from a gradient per output (None for zero), one per variable."""
+        seeds = _seeds(self.outputs, cotangents)
+        return self._sweep(self._steps, seeds, self.variables, self._sources)
+
+    def push(self, tangents: Sequence[Tensor]) -> list[Tensor]:
+        """Forward mode: from a tangent per variable (None for zero), one per output.
+
+        The backward pass is linear in its seed, so running it backward in turn transposes it.
+        """
+        if self._transposed is None:
+            self._transposed = self._record_backward_pass()
+        probes, gradients, steps = self._transposed
+        return self._sweep(steps, _seeds(gradients, tangents), probes, set(probes))
+
+    def _record_backward_pass(self) -> tuple[list[Value], list[Any], list[Any]]:
+        probes = [Value._wrap(np.ones(y.shape, y.dtype)[()], True) for y in self.outputs]
+        seeds = _seeds(self.outputs, probes)
+        with switched(recording=True, detect_nan=False), np.errstate(all="ignore"):
+            if self.stays_in_graph:
+                found = gradients_as_values(self._steps, seeds, ())
+            else:
+                found = propagate(self._steps, seeds)
+        gradients = [found.get(variable) for variable in self.variables]
+        gradients = [g if isinstance(g, Node) else None for g in gradients]
+        return probes, gradients, steps_behind([g for g in gradients if g is not None], probes)
+
+    def _sweep(
+        self, steps: list[Any], seeds: dict[Any, Any], sources: list[Value], keep: set[Value]
+    ) -> list[Tensor]:
+        if self.stays_in_graph or any(isinstance(seed, Node) for seed in seeds.values()):
+            with switched(recording=True):
+                found = gradients_as_values(steps, seeds, sources)
+        else:
+            found = gradients_as_data(steps, seeds, sources, keep=keep)
+        return [_owned(found.get(source), source) for source in sources]
+
+
+def _seeds(roots: Sequence[Any], gradients: Sequence[Tensor]) -> dict[Any, Any]:
+    seeds: dict[Any, Any] = {}
+    for root, g in zip(roots, gradients):
+        if g is not None and root is not None and root.requires_grad:
+            g = cast(g, root.dtype)
+            seeds[root] = seeds[root] + g if root in seeds else g
+    return seeds
+
+
+def _owned(g: Tensor, like: Value) -> Tensor:
+    if g is None:
+        return np.zeros(like.shape, like.dtype)[()]
+    return g.copy() if type(g) is np.ndarray and not g.flags.writeable else g
+
+
+def _positions(argnums: Argnums, count: int) -> list[int]:
+    asked = [argnums] if isinstance(argnums, int | np.integer) else argnums
+    positions = [i % count for i in asked if -count <= i < count]
+    if len(set(positions)) != len(asked):
+        raise TypeError(
+            f"argnums={argnums} must name different positional arguments, of which there are {count}."
+        )
+    return positions
+
+
+def _holds_variable(tree: Tree, leaves: Sequence[Any]) -> bool:
+    """Whether the caller passed a Value that needs a gradient, other than a parameter in a nest."""
+    return any(
+        isinstance(leaf, Node) and leaf.requires_grad and (len(path) == 1 or not leaf._is_leaf)
+        for leaf, path in zip(leaves, tree.paths() if any(isinstance(x, Node) for x in leaves) else ())
+    )
+
+
+def _stack_scalars(result: Any) -> Any:
+    """A list of scalars is a vector."""
+    if type(result) is list and result and all(
+        isinstance(item, Node | float | int | np.generic) and not np.ndim(item) for item in result
+    ):
+        return np.stack(result)
+    return result
+
+
+def _as_output(output: Any) -> Value:
+    return output if isinstance(output, Value) else Value._wrap(as_floats(output, "The result of f"))

@@ -1,0 +1,159 @@
+"""Nested dicts, lists, tuples and Modules, taken apart into leaves and put together again."""
+
+import copy
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from chaingrad.core.arrays import Array, Tensor, as_array, as_floats
+from chaingrad.core.node import Node, data_of
+from chaingrad.core.structure import cast
+
+_NUMBERS = (int, float, np.integer, np.floating)
+
+
+class HasParameters(Protocol):
+    """All that this folder knows of a Module."""
+
+    def named_parameters(self) -> list[tuple[str, Any]]: ...
+    def with_parameters(self, parameters: Iterable[Any]) -> Any: ...
+    def configuration(self) -> Hashable: ...
+
+
+class Tree(NamedTuple):
+    """The shape of a nest, without its leaves. A leaf's own Tree is `LEAF`."""
+
+    kind: str
+    template: Any = None  # the container itself, to make another like it
+    keys: tuple[Any, ...] = ()
+    children: tuple["Tree", ...] = ()
+
+    def build(self, leaves: Iterable[Any], *, lists: bool = False) -> Any:
+        """A nest of this shape. With `lists`, a list of numbers comes back as one."""
+        return self._build(iter(leaves), lists)
+
+    def _build(self, leaves: Iterator[Any], lists: bool) -> Any:
+        if self is LEAF:
+            return next(leaves)
+        if self.kind == "none":
+            return None
+        if self.kind == "numbers":
+            leaf = next(leaves)
+            return _like(self.template, leaf) if lists and isinstance(leaf, np.ndarray) else leaf
+        items = [next(leaves) if c is LEAF else c._build(leaves, lists) for c in self.children]
+        if self.kind == "module":
+            return self.template.with_parameters(items)
+        if self.kind == "dict":
+            result = {} if type(self.template) is dict else copy.copy(self.template)
+            result.update(zip(self.keys, items))
+            return result
+        sequence = type(self.template)
+        return sequence(*items) if hasattr(sequence, "_fields") else sequence(items)
+
+    def paths(self) -> list[tuple[Any, ...]]:
+        """For each leaf, the keys that lead to it."""
+        if self.kind in ("leaf", "numbers"):
+            return [()]
+        keys = self.keys or range(len(self.children))
+        return [(key, *path) for key, child in zip(keys, self.children) for path in child.paths()]
+
+
+LEAF = Tree("leaf")
+
+
+def is_module(item: object) -> bool:
+    return hasattr(item, "with_parameters") and not isinstance(item, type)
+
+
+def take_apart(nest: Any) -> tuple[list[Any], Tree]:
+    """The leaves in order, and the Tree. A plain list of numbers is one leaf: an array."""
+    leaves: list[Any] = []
+    return leaves, _take_apart(nest, leaves)
+
+
+def take_apart_each(items: Sequence[Any]) -> tuple[list[Any], Tree]:
+    """`take_apart` for a call's arguments, which stay apart even if they are all numbers."""
+    leaves: list[Any] = []
+    return leaves, Tree("sequence", (), (), tuple([_take_apart(item, leaves) for item in items]))
+
+
+def _take_apart(nest: Any, leaves: list[Any]) -> Tree:
+    keys: tuple[Any, ...] = ()
+    if type(nest) is np.ndarray or isinstance(nest, Node):
+        leaves.append(nest)
+        return LEAF
+    if isinstance(nest, dict):
+        kind, keys, items = "dict", tuple(nest), list(nest.values())
+    elif isinstance(nest, list | tuple):
+        if _shape_of_numbers(nest):
+            leaves.append(np.array(nest))
+            return Tree("numbers", nest)
+        kind, items = "sequence", list(nest)
+    elif is_module(nest):
+        module: HasParameters = nest
+        named = dict(module.named_parameters())
+        kind, keys, items = "module", tuple(named), list(named.values())
+    elif nest is None:
+        return Tree("none")
+    else:
+        leaves.append(nest)
+        return LEAF
+    return Tree(kind, nest, keys, tuple([_take_apart(item, leaves) for item in items]))
+
+
+def _shape_of_numbers(nest: Any) -> tuple[int, ...] | None:
+    """The shape of a rectangular list of plain numbers, or else None."""
+    if type(nest) not in (list, tuple) or not nest:
+        return None
+    if all(isinstance(item, _NUMBERS) for item in nest):
+        return (len(nest),)
+    first = _shape_of_numbers(nest[0])
+    if first and all(_shape_of_numbers(row) == first for row in nest[1:]):
+        return (len(nest), *first)
+    return None
+
+
+def _like(template: Any, array: Array) -> Any:
+    return type(template)(map(_like, template, array) if array.ndim > 1 else array)
+
+
+def flatten(tree: Any) -> tuple[Array, Callable[[Tensor], Any]]:
+    """All of a nest's numbers as one vector, and the function that puts a vector back.
+
+    `rebuild` of a Value is differentiable. `rebuild` of an array gives an independent copy that
+    holds plain arrays.
+
+    >>> vector, rebuild = cg.flatten({"w": np.ones(2), "b": 3.0})
+    >>> vector
+    array([1., 1., 3.])
+    >>> rebuild(vector * 2)["w"]
+    array([2., 2.])
+    """
+    leaves, shape = take_apart(tree)
+    arrays = [as_floats(data_of(leaf), "flatten") for leaf in leaves]
+    vector = join(arrays)
+
+    def rebuild(flat: Tensor) -> Any:
+        flat = flat if isinstance(flat, Node) else as_array(flat, "rebuild")
+        if flat.shape != vector.shape:
+            raise ValueError(f"rebuild needs a vector of shape {vector.shape}, not {flat.shape}.")
+        parts = [cast(part, like.dtype) for part, like in zip(split_like(flat, arrays), arrays)]
+        nest = shape.build(parts, lists=True)
+        return nest if isinstance(flat, Node) else copy.deepcopy(nest)
+
+    return vector, rebuild
+
+
+def join(parts: Sequence[Tensor]) -> Tensor:
+    return np.concatenate([part.reshape(part.size) for part in parts] or [np.zeros(0)])
+
+
+def split_like(vector: Tensor, parts: Sequence[Tensor]) -> list[Tensor]:
+    """Undo `join`."""
+    starts = itertools.accumulate([part.size for part in parts], initial=0)
+    return [
+        vector[start : start + part.size].reshape(part.shape) if part.shape else vector[start]
+        for start, part in zip(starts, parts)
+    ]

@@ -1,0 +1,112 @@
+"""Elementwise activations. Each gives a Value for a Value, and NumPy for anything else."""
+
+import math
+
+import numpy as np
+
+from chaingrad.core.arithmetic import flat, gate, where
+from chaingrad.core.arrays import Tensor
+from chaingrad.core.dispatch import TABLE
+from chaingrad.core.op import Op
+from chaingrad.core.value import Value
+from chaingrad.ops.composing import composed
+from chaingrad.ops.elementwise import logistic
+from chaingrad.ops.selection import clip
+
+
+def _rectify(x: Tensor) -> Tensor:
+    if type(x) is np.float64:  # a ufunc call would be most of the cost of a scalar step
+        return np.float64(0) if x < 0 else x
+    return np.maximum(x, 0)
+
+
+rectifier = Op("relu", _rectify, lambda g, out, x: gate(g, x > 0))
+_softplus = Op(
+    "softplus",
+    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    lambda g, out, x: g * logistic(x),
+)
+_step = Op("step", lambda x: np.heaviside(x, x.dtype.type(0)), flat)
+TABLE["relu"], TABLE["sigmoid"] = rectifier, logistic
+
+
+@composed
+def sigmoid(x: Tensor) -> Tensor:
+    """1 / (1 + exp(-x)), with no overflow.
+
+    >>> cg.sigmoid([-1000, 0, 1000])
+    array([0. , 0.5, 1. ])
+    """
+    return logistic(x)
+
+
+@composed
+def relu(x: Tensor) -> Tensor:
+    """max(x, 0), with slope 0 at 0.
+
+    >>> cg.relu([-2, 3])
+    array([0., 3.])
+    """
+    return rectifier(x)
+
+
+@composed
+def leaky_relu(x: Tensor, slope: float = 0.01) -> Tensor:
+    """x where it is positive, and `slope * x` elsewhere.
+
+    >>> cg.leaky_relu([-2, 3])
+    array([-0.02,  3.  ])
+    """
+    return x * where(x > 0, x.dtype.type(1), slope)
+
+
+@composed
+def gelu(x: Tensor) -> Tensor:
+    """The Gaussian error linear unit, in its tanh form.
+
+    >>> cg.gelu([-1, 1]).round(4)
+    array([-0.1588,  0.8412])
+    """
+    # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel; past ±40 it is exactly 0 or 1.
+    z = clip(x, -40, 40)
+    return x * logistic(math.sqrt(8 / math.pi) * z * (1 + 0.044715 * z * z))
+
+
+@composed
+def softplus(x: Tensor) -> Tensor:
+    """log(1 + exp(x)), with no overflow.
+
+    >>> cg.softplus([-1000, 1000])
+    array([   0., 1000.])
+    """
+    return _softplus(x)
+
+
+@composed
+def step(x: Tensor) -> Tensor:
+    """1 where x > 0, and otherwise 0. Its gradient is 0.
+
+    >>> cg.step([-1, 0, 2])
+    array([0., 0., 1.])
+    """
+    return _step(x)
+
+
+@composed
+def identity(x: Tensor) -> Tensor:
+    """x itself: the output activation for regression.
+
+    >>> cg.identity([1, 2])
+    array([1., 2.])
+    """
+    return x
+
+
+@composed
+def stop_gradient(x: Tensor) -> Tensor:
+    """x as a constant: no gradient flows back through it.
+
+    >>> print(cg.grad(lambda x: x * cg.stop_gradient(x))(3.0))
+    3.0
+    """
+    return x.detach() if isinstance(x, Value) else x

@@ -1,0 +1,145 @@
+"""Running sums and products, `prod` and `diff`. No rule divides, so zeros are ordinary."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from chaingrad.core.arrays import Array, Tensor
+from chaingrad.core.dispatch import implements
+from chaingrad.core.methods import Axis
+from chaingrad.core.op import Op
+from chaingrad.core.structure import broadcast, kept, reshape, transpose
+from chaingrad.ops.composing import along, axes_of, tensor
+
+# The records here work along the last axis.
+
+
+def _reversed(x: Tensor) -> Tensor:
+    return x[..., ::-1]
+
+
+def _shifted(x: Tensor, fill: float) -> Tensor:
+    """Each element's predecessor, with `fill` before the first."""
+    return np.concatenate([np.full((*x.shape[:-1], 1), fill, x.dtype), x], -1)[..., :-1]
+
+
+def _recur(factors: Array, terms: Array) -> Array:
+    """Solve y[i] = factors[i] * y[i - 1] + terms[i], doubling the span at each pass."""
+    factors, y = factors.copy(), terms.astype(np.result_type(factors, terms))
+    span = 1
+    while span < y.shape[-1]:
+        earlier = y[..., :-span]
+        # A span's product may overflow where the step-by-step one stays at zero.
+        y[..., span:] += np.where(earlier == 0, 0, factors[..., span:] * earlier)
+        factors[..., span:] = factors[..., span:] * factors[..., :-span]
+        span *= 2
+    return y
+
+
+def _recur_backward(factors: Tensor, g: Tensor) -> Tensor:
+    """Solve s[i] = factors[i + 1] * s[i + 1] + g[i]."""
+    return _reversed(recur(_shifted(_reversed(factors), 0), _reversed(g)))
+
+
+def _before(x: Tensor) -> Tensor:
+    return running_product(_shifted(x, 1))
+
+
+def _others(x: Array, product: Array) -> Tensor:
+    size = np.abs(product)
+    if np.all((size >= np.finfo(x.dtype).tiny) & (size < np.inf)):
+        return product[..., None] / x
+    return _before(x) * _reversed(_before(_reversed(x)))
+
+
+def _others_rule(g: Tensor, out: Tensor, x: Tensor, product: Tensor) -> Tensor:
+    def one_side(x: Tensor, g: Tensor) -> Tensor:
+        change_before = recur(_shifted(x, 0), _shifted(g * _before(x), 0))
+        return change_before * _reversed(_before(_reversed(x)))
+
+    return one_side(x, g) + _reversed(one_side(_reversed(x), _reversed(g)))
+
+
+running_sum: Op = Op(
+    "cumsum",
+    lambda x: np.add.accumulate(x, -1),
+    lambda g, out, x: _reversed(running_sum(_reversed(g))),
+    reach="moves",
+)
+running_product: Op = Op(
+    "cumprod",
+    lambda x: np.multiply.accumulate(x, -1),
+    lambda g, out, x: _recur_backward(x, g) * _shifted(out, 1),
+)
+recur: Op = Op(
+    "recur",
+    _recur,
+    lambda g, out, factors, terms: _recur_backward(factors, g) * _shifted(out, 0),
+    lambda g, out, factors, terms: _recur_backward(factors, g),
+)
+product = Op(
+    "prod",
+    lambda x: np.multiply.reduce(x, -1),
+    lambda g, out, x: reshape(g, (*g.shape, 1)) * others(x, out),
+)
+# For each element, the product of all the others. `product` only saves time.
+others: Op = Op("others", _others, _others_rule, None)
+
+
+def _scan(op: Op, a: Tensor, axis: int | None) -> Tensor:
+    if axis is None or not a.ndim:
+        return op(reshape(a, (a.size,)))
+    if normalize_axis_index(axis, a.ndim) == a.ndim - 1:
+        return op(a)
+    return np.swapaxes(op(np.swapaxes(a, axis, -1)), axis, -1)
+
+
+@implements(np.cumsum)
+def cumsum(a: Tensor, axis: int | None = None) -> Tensor:
+    return _scan(running_sum, a, axis)
+
+
+@implements(np.cumprod)
+def cumprod(a: Tensor, axis: int | None = None) -> Tensor:
+    return _scan(running_product, a, axis)
+
+
+@implements(np.prod)
+def prod(a: Tensor, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    axes = axes_of(a, axis)
+    rows = a
+    if axes != (a.ndim - 1,):
+        rest = tuple(i for i in range(a.ndim) if i not in axes)
+        shape = (*[a.shape[i] for i in rest], math.prod(a.shape[i] for i in axes))
+        rows = reshape(transpose(a, rest + axes), shape)
+    return reshape(product(rows), kept(a.shape, axes)) if keepdims else product(rows)
+
+
+def _difference_rule(g: Tensor, out: Tensor, x: Tensor, axis: int) -> Tensor:
+    edge = np.zeros(kept(g.shape, (axis,)), g.dtype)
+    return difference(np.concatenate([edge, -g, edge], axis), axis)
+
+
+difference: Op = Op(
+    "diff",
+    lambda x, axis: x[along(axis, slice(1, None))] - x[along(axis, slice(-1))],
+    _difference_rule,
+    reach="moves",
+)
+
+
+@implements(np.diff)
+def diff(a: Tensor, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    if n < 0:
+        raise ValueError(f"diff needs an order of 0 or more, but got {n}.")
+    a = tensor(a)
+    axis = normalize_axis_index(axis, a.ndim)
+    if n and (prepend is not None or append is not None):
+        parts = [tensor(part) for part in (prepend, a, append) if part is not None]
+        edge = kept(a.shape, (axis,))
+        a = np.concatenate([part if part.ndim else broadcast(part, edge) for part in parts], axis)
+    for _ in range(min(n, a.shape[axis])):
+        a = difference(a, axis)
+    return a

@@ -1,0 +1,193 @@
+"""Rearranging one array."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from chaingrad.core.arithmetic import where
+from chaingrad.core.arrays import Shape, Tensor
+from chaingrad.core.dispatch import TABLE, implements, without_rule
+from chaingrad.core.indexing import scatter
+from chaingrad.core.methods import Axis
+from chaingrad.core.node import Node, data_of
+from chaingrad.core.op import Op
+from chaingrad.core.structure import broadcast, reshape, transpose
+from chaingrad.ops.composing import axes_of, tensor
+
+
+def _as_shape(shape: Any) -> Shape:
+    if type(shape) is int:
+        return (shape,)
+    return tuple(map(int, shape)) if np.iterable(shape) else (int(shape),)
+
+
+@implements(np.reshape)
+def reshape_(a: Tensor, shape: Any = None, order: str = "C", *, newshape: Any = None) -> Tensor:
+    shape = _as_shape(newshape if shape is None else shape)
+    if order == "F":
+        return reshape(a.T, shape[::-1]).T
+    if order != "C":
+        raise TypeError(f"A Value has no memory layout, so {order=} has no rule. Use 'C' or 'F'.")
+    return reshape(a, shape)
+
+
+@implements(np.ravel)
+def ravel(a: Tensor, order: str = "C") -> Tensor:
+    return reshape_(a, a.size, order)
+
+
+def _as_reshape(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    """For functions that only add or drop axes of length 1: NumPy works out the shape."""
+    return lambda a, *args, **kwargs: reshape(a, function(a._data, *args, **kwargs).shape)
+
+
+def _for_each(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    def at_least(*arrays: Tensor) -> Tensor:
+        results = [reshape(tensor(a), function(data_of(a)).shape) for a in arrays]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    return at_least
+
+
+TABLE[np.squeeze] = _as_reshape(np.squeeze)
+TABLE[np.expand_dims] = _as_reshape(np.expand_dims)
+TABLE[np.atleast_1d] = _for_each(np.atleast_1d)
+TABLE[np.atleast_2d] = _for_each(np.atleast_2d)
+
+
+@implements(np.transpose)
+def transpose_(a: Tensor, axes: Any = None) -> Tensor:
+    return a.T if axes is None else transpose(a, normalize_axis_tuple(axes, a.ndim))
+
+
+@implements(np.swapaxes)
+def swapaxes(a: Tensor, axis1: int, axis2: int) -> Tensor:
+    axes = list(range(a.ndim))
+    i, j = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
+    axes[i], axes[j] = j, i
+    return transpose(a, tuple(axes))
+
+
+@implements(np.moveaxis)
+def moveaxis(a: Tensor, source: Any, destination: Any) -> Tensor:
+    # An empty probe whose axis i has length i shows where each axis goes.
+    return transpose(a, np.moveaxis(np.empty(range(a.ndim)), source, destination).shape)
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Tensor, shape: Any) -> Tensor:
+    shape = _as_shape(shape)
+    if array.ndim > len(shape):
+        raise ValueError(f"Shape {array.shape} cannot be broadcast to {shape}.")
+    return broadcast(array, shape)
+
+
+_flip: Op = Op("flip", np.flip, lambda g, out, x, axes: _flip(g, axes), reach="moves")
+_roll: Op = Op(
+    "roll",
+    np.roll,
+    lambda g, out, x, shifts, axes: _roll(g, tuple([-shift for shift in shifts]), axes),
+    reach="moves",
+)
+
+
+@implements(np.flip)
+def flip(m: Tensor, axis: Axis = None) -> Tensor:
+    return _flip(m, axes_of(m, axis))
+
+
+@implements(np.roll)
+def roll(a: Tensor, shift: Any, axis: Axis = None) -> Tensor:
+    return _roll(a, _as_shape(shift), None if axis is None else _as_shape(axis))
+
+
+@implements(np.tile)
+def tile(A: Tensor, reps: Any) -> Tensor:
+    reps = _as_shape(reps)
+    shape = (1,) * (len(reps) - A.ndim) + A.shape
+    pairs = list(zip((1,) * (len(shape) - len(reps)) + reps, shape))
+    spaced = reshape(A, tuple([n for _, size in pairs for n in (1, size)]))
+    tiled = broadcast(spaced, tuple([n for pair in pairs for n in pair]))
+    return reshape(tiled, tuple([copies * size for copies, size in pairs]))
+
+
+@implements(np.repeat)
+def repeat(a: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
+    if axis is None:
+        a, axis = ravel(a), 0
+    axis = normalize_axis_index(axis, a.ndim)
+    if isinstance(repeats, Node) or np.ndim(repeats):
+        return np.take(a, np.repeat(np.arange(a.shape[axis]), np.asarray(repeats)), axis)
+    return _repeat(a, int(repeats), axis)
+
+
+def _sum_runs(g: Tensor, length: int, axis: int) -> Tensor:
+    runs = np.moveaxis(g, axis, -1)
+    runs = runs.reshape(*runs.shape[:-1], runs.shape[-1] // length, length)
+    return np.moveaxis(runs @ np.ones(length, g.dtype), -1, axis)
+
+
+_repeat: Op = Op(
+    "repeat",
+    np.repeat,
+    lambda g, out, x, n, axis: _sum_runs(g, n, axis) if n else np.zeros(x.shape, x.dtype),
+    reach="moves",
+)
+
+
+@implements(np.pad)
+def pad(array: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -> Tensor:
+    widths = np.broadcast_to(pad_width, (array.ndim, 2)).tolist()
+    if mode == "constant":
+        border = np.pad(np.zeros(array.shape, array.dtype), widths, **options) if options else None
+        if np.min(pad_width) < 0:
+            raise ValueError(f"pad needs widths of 0 or more, but got {pad_width}.")
+        shape = tuple([before + n + after for n, (before, after) in zip(array.shape, widths)])
+        inside = tuple([slice(before, before + n) for n, (before, _) in zip(array.shape, widths)])
+        padded = scatter(shape, array, inside)
+        return padded if border is None else padded + border
+    if mode not in ("edge", "reflect", "symmetric", "wrap") or options:
+        name = f"np.pad({mode=}{', ...' * bool(options)})"
+        return without_rule(np.pad, name, (array, pad_width, mode), options)
+    for axis, width in enumerate(widths):
+        array = np.take(array, np.pad(np.arange(array.shape[axis]), width, mode), axis)
+    return array
+
+
+def _diagonal_key(rows: int, columns: int, offset: int) -> tuple[Any, Any]:
+    i = np.arange(max(-offset, 0), max(min(rows, columns - offset), -offset, 0))
+    return i, i + offset
+
+
+@implements(np.diagonal)
+def diagonal(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    if (a.ndim, axis1, axis2) != (2, 0, 1):
+        a = moveaxis(a, (axis1, axis2), (-2, -1))
+    return a[(..., *_diagonal_key(a.shape[-2], a.shape[-1], offset))]
+
+
+@implements(np.diag)
+def diag(v: Tensor, k: int = 0) -> Tensor:
+    if v.ndim not in (1, 2):
+        raise ValueError(f"diag needs 1 or 2 axes, but got shape {v.shape}.")
+    if v.ndim == 2:
+        return diagonal(v, k)
+    n = len(v) + abs(k)
+    return scatter((n, n), v, _diagonal_key(n, n, k))
+
+
+@implements(np.trace)
+def trace(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    return np.sum(diagonal(a, offset, axis1, axis2), -1)
+
+
+@implements(np.tril)
+def tril(m: Tensor, k: int = 0) -> Tensor:
+    return where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, 0)  # type: ignore[call-overload]
+
+
+@implements(np.triu)
+def triu(m: Tensor, k: int = 0) -> Tensor:
+    return where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), 0, m)  # type: ignore[call-overload]
