@@ -17,3 +17,4 @@ from chaingrad.ops.activations import (
     stop_gradient,
 )
 from chaingrad.ops.probabilities import log_softmax, logsumexp, softmax
+from chaingrad.tracing.program import Program, trace

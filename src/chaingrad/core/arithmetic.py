@@ -31,11 +31,14 @@ def _power_exponent_rule(g: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Tensor
     return g * (out * np.log(cast(where(x == 0, 1, x), out.dtype)))
 
 
-def _matmul(x: Array, y: Array) -> Tensor:
-    # dot starts sooner than matmul, but first fills its result with zeros.
-    if type(x) is type(y) is np.ndarray and 0 < x.ndim <= 2 and 0 < y.ndim <= 2:
-        return x.dot(y) if x.size + y.size < 4 * LARGE else x @ y
-    return np.matmul(x, y)
+def suits_dot(x: Array, y: Array) -> bool:
+    """`x.dot(y)` starts sooner than `x @ y`, but first fills its result with zeros."""
+    return (
+        type(x) is type(y) is np.ndarray
+        and 0 < x.ndim <= 2
+        and 0 < y.ndim <= 2
+        and (x.size + y.size < 4 * LARGE or x.shape[-1] == 1)
+    )
 
 
 def _matmul_left_rule(g: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -78,7 +81,7 @@ divide = Op(
     reach="scales",
 )
 power = Op("power", operator.pow, _power_base_rule, _power_exponent_rule)
-matmul = Op("matmul", _matmul, _matmul_left_rule, _matmul_right_rule, reach="contracts")
+matmul = Op("matmul", lambda x, y: x.dot(y) if suits_dot(x, y) else np.matmul(x, y), _matmul_left_rule, _matmul_right_rule, reach="contracts")
 
 # g * taken, where a False stands for "this element was not taken" and so beats even infinity.
 gate: Op = Op("gate", operator.mul, lambda g, out, x, taken: gate(g, taken), None, reach="picks")

@@ -13,6 +13,7 @@ Shape: TypeAlias = tuple[int, ...]
 # A number, an array or a Value: rules and composed functions run on all three.
 Tensor: TypeAlias = Any
 
+SCALAR = np.float64
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 # From this many elements on, a pass over memory costs more than a call into NumPy.
 LARGE = 4096

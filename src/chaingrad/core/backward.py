@@ -1,13 +1,13 @@
 """The backward pass: visit the steps newest first, and hand each one's gradient to its inputs."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from chaingrad.core.arithmetic import gate, identity
-from chaingrad.core.arrays import Tensor, has_nan
+from chaingrad.core.arrays import SCALAR, Tensor, has_nan
 from chaingrad.core.indexing import Patch, scatter_patches
 from chaingrad.core.modes import MODE, switched, watching
 from chaingrad.core.node import Node, data_of
@@ -25,26 +25,46 @@ earlier = Op("earlier", identity.forward, *identity.rules, latex="{0}")
 by_order = attrgetter("_order")
 
 
-def steps_behind(roots: Iterable[Any], sources: Sequence[Node] | None = None) -> list[Any]:
-    """The nodes that need a gradient, newest first; with `sources`, only those fed by one."""
-    oldest = min(map(by_order, sources), default=0) if sources else 0
-    seen = {None, *roots}
-    steps = [root for root in seen if root is not None]
-    for node in steps:
-        if node._order > oldest:
-            for parent in node._left if node._y is None else (node._left, node._right):
+class Steps(NamedTuple):
+    """The part of a graph that a backward pass visits."""
+
+    nodes: list[Any]  # newest first
+    members: set[Any]
+    sources: Sequence[Any]  # the nodes whose gradients are wanted
+
+
+def steps_behind(roots: Iterable[Any], sources: Sequence[Node] | None = None) -> Steps:
+    """The nodes between `sources` and `roots`. By default every leaf that needs a gradient."""
+    oldest = min(map(by_order, sources)) if sources else -1
+    seen = set(roots)
+    nodes, leaves = list(seen), []
+    seen.add(None)
+    for node in nodes:
+        if node._order <= oldest:
+            continue
+        if node._y is not None:
+            if (parent := node._left) not in seen and parent.requires_grad:
+                seen.add(parent)
+                nodes.append(parent)
+            if (parent := node._right) not in seen and parent.requires_grad:
+                seen.add(parent)
+                nodes.append(parent)
+        elif node._left:
+            for parent in node._left:
                 if parent not in seen and parent.requires_grad:
                     seen.add(parent)
-                    steps.append(parent)
-    steps.sort(key=by_order)
-    if sources is not None:
-        fed = set(sources)
-        for node in steps:
-            if not fed.isdisjoint(node._parents):
-                fed.add(node)
-        steps = [node for node in steps if node in fed]
-    steps.reverse()
-    return steps
+                    nodes.append(parent)
+        else:
+            leaves.append(node)
+    seen.remove(None)
+    nodes.sort(key=by_order, reverse=True)
+    if sources is None:
+        return Steps(nodes, seen, leaves)
+    fed = set(sources)
+    for node in reversed(nodes):
+        if not fed.isdisjoint(node._parents):
+            fed.add(node)
+    return Steps([node for node in nodes if node in fed], fed, sources)
 
 
 def pull_data(node: Any, position: int, g: Tensor) -> Any:
@@ -83,7 +103,9 @@ def run_rule(op: Op, position: int, g: Tensor, out: Tensor, inputs: Sequence[Any
     else:
         flow = rule(g, out, *inputs)
     like = inputs[position]
-    if type(flow) is type(like) and flow.shape == like.shape and flow.dtype is like.dtype:
+    if type(flow) is type(like) and (
+        type(like) is SCALAR or (flow.shape == like.shape and flow.dtype is like.dtype)
+    ):
         return flow
     return flow if type(flow) is Patch else conform(flow, like, op)
 
@@ -105,91 +127,86 @@ def conform(flow: Tensor, like: Tensor, op: Op) -> Tensor:
 
 
 def propagate(
-    steps: Sequence[Any], seeds: Gradients, pull: Pull = pull_data, keep: Container[Node] | None = None
+    steps: Steps, seeds: Gradients, pull: Pull = pull_data, passed: list[Any] | None = None
 ) -> Gradients:
-    """One pass over `steps`. With `keep`, other nodes' gradients are dropped once used."""
-    gradients: Gradients = dict.fromkeys(steps)
-    gradients.update(seeds)
+    """One pass. Returns the sources' gradients, and appends each step's to `passed`."""
+    pending = dict(seeds)
+    found: Gradients = dict.fromkeys(steps.sources)
     patches: dict[Node, list[Patch]] = {}
-    for node in steps:
-        g = gradients[node]
+    members, plain = steps.members, pull is pull_data
+    for node in steps.nodes:
+        g = pending.pop(node, None)
         if patches and node in patches:
             scattered = scatter_patches(node.shape, patches.pop(node))
-            g = gradients[node] = scattered if g is None else g + scattered
-        if g is None:
-            continue
-        if node._y is not None and pull is pull_data and type(g) is np.float64:
+            g = scattered if g is None else g + scattered
+        if passed is not None:
+            passed.append(g)
+        if node in found:
+            found[node] = g
+        if node._y is not None and plain and type(g) is SCALAR:
             # Two scalars: the loop below, unrolled, with nothing to conform.
             left, right = node._op.rules
-            if (parent := node._left) in gradients:
-                flow, so_far = left(g, node._data, node._x, node._y), gradients[parent]
-                gradients[parent] = flow if so_far is None else so_far + flow
-            if (parent := node._right) in gradients:
-                flow, so_far = right(g, node._data, node._x, node._y), gradients[parent]
-                gradients[parent] = flow if so_far is None else so_far + flow
-            continue
-        parents = node._left if node._y is None else (node._left, node._right)
-        if parents and type(g) is np.ndarray:
-            g.setflags(False)  # rules may pass it on, so it is shared from here
-        for position, parent in enumerate(parents):
-            if parent in gradients and (flow := pull(node, position, g)) is not None:
+            if (parent := node._left) is not None and parent.requires_grad:
+                flow = left(g, node._data, node._x, node._y)
+                pending[parent] = pending[parent] + flow if parent in pending else flow
+            if (parent := node._right) is not None and parent.requires_grad:
+                flow = right(g, node._data, node._x, node._y)
+                pending[parent] = pending[parent] + flow if parent in pending else flow
+        elif g is not None and (parents := node._parents):
+            if type(g) is np.ndarray:
+                g.setflags(False)  # rules may pass it on, so it is shared from here
+            for position, parent in enumerate(parents):
+                if parent not in members or (flow := pull(node, position, g)) is None:
+                    continue
                 if type(flow) is Patch:
                     patches.setdefault(parent, []).append(flow)
                 else:
-                    so_far = gradients[parent]
-                    gradients[parent] = flow if so_far is None else so_far + flow
-        if keep is not None and node not in keep:
-            gradients[node] = None
-    return gradients
+                    pending[parent] = pending[parent] + flow if parent in pending else flow
+    return found
 
 
 @np.errstate(all="ignore")
 def gradients_as_data(
-    steps: Sequence[Any],
-    seeds: Gradients,
-    sources: Sequence[Node],
-    pull: Pull = pull_data,
-    keep: Container[Node] | None = None,
+    steps: Steps, seeds: Gradients, pull: Pull = pull_data, passed: list[Any] | None = None
 ) -> Gradients:
-    """The fast pass, redone with care only if it leaves a NaN in one of `sources`."""
-    gradients = propagate(steps, seeds, pull, keep)
-    if not any(map(has_nan, map(gradients.get, sources))):
-        return gradients
-    for node, g in _guarded(steps, seeds, sources, pull, keep).items():
-        gradients[node] = g = data_of(g)
-        if type(g) is np.ndarray:
-            g.setflags(False)
-    return gradients
+    """The fast pass, redone with care only if it leaves a NaN in a source."""
+    found = propagate(steps, seeds, pull, passed)
+    if not any(map(has_nan, found.values())):
+        return found
+    redone: list[Any] = []
+    found = _guarded(steps, seeds, pull, redone)
+    if passed is not None:
+        passed[:] = map(_shared, redone)
+    return {node: _shared(g) for node, g in found.items()}
+
+
+def _shared(g: Tensor) -> Tensor:
+    if type(data := data_of(g)) is np.ndarray:
+        data.setflags(False)
+    return data
 
 
 @np.errstate(all="ignore")
-def gradients_as_values(
-    steps: Sequence[Any], seeds: Gradients, sources: Sequence[Node]
-) -> Gradients:
+def gradients_as_values(steps: Steps, seeds: Gradients) -> Gradients:
     """A pass that can itself be differentiated or traced."""
     if (recorder := MODE.get().recorder) is None:
-        return _guarded(steps, seeds, sources, pull_values(), None)
-    traced: Gradients = recorder.backward(
-        lambda: propagate(steps, _mark_zeros(seeds), pull_values()), sources
-    )
-    return traced
+        return _guarded(steps, seeds, pull_values(), None)
+    passed: list[Any] = []
+    with recorder.backward_pass():
+        found = propagate(steps, _mark_zeros(seeds), pull_values(), passed)
+    recorder.note_gradients(dict(zip(steps.nodes, passed)), found.values())
+    return found
 
 
-def _guarded(
-    steps: Sequence[Any],
-    seeds: Gradients,
-    sources: Sequence[Node],
-    pull: Pull,
-    keep: Container[Node] | None,
-) -> Gradients:
+def _guarded(steps: Steps, seeds: Gradients, pull: Pull, passed: list[Any] | None) -> Gradients:
     detecting = MODE.get().detect_nan
     # Rules may make NaNs that the guard then removes, so only the outcome is judged.
     with switched(detect_nan=False), watching(ReachGuard()):
-        gradients = propagate(steps, _mark_zeros(seeds), pull, keep)
-        if detecting and any(has_nan(data_of(gradients.get(node))) for node in sources):
+        found = propagate(steps, _mark_zeros(seeds), pull, passed)
+        if detecting and any(has_nan(data_of(g)) for g in found.values()):
             propagate(steps, _mark_zeros(seeds), refusing_nan(pull))
             raise FloatingPointError("Gradients of inf and -inf added up to NaN.")
-    return gradients
+    return found
 
 
 def _mark_zeros(seeds: Gradients) -> Gradients:

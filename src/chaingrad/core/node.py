@@ -87,6 +87,11 @@ class Node:
     def _is_leaf(self) -> bool:
         return self._y is None and not self._left
 
+    @property
+    def _is_state(self) -> bool:
+        """A parameter or a buffer, as opposed to a result that was not recorded."""
+        return self._is_leaf and (self._op is None or self.requires_grad)
+
 
 def apply(op: Op, inputs: Sequence[Any], kind: type[N]) -> N:
     """Run `op` on `inputs`, of which at least one is a node, and record the step."""

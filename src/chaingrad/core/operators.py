@@ -13,7 +13,7 @@ from chaingrad.core.arithmetic import add, divide, matmul, multiply, power, subt
 from chaingrad.core.arrays import Shape, Tensor
 from chaingrad.core.dispatch import dispatch, without_rule
 from chaingrad.core.indexing import as_key, index
-from chaingrad.core.modes import MODE, SCOPE
+from chaingrad.core.modes import DEFAULT, MODE, SCOPE
 from chaingrad.core.node import N, Node, apply, next_order
 from chaingrad.core.op import Op
 
@@ -24,20 +24,18 @@ _ARITHMETIC = {np.add: add, np.subtract: subtract, np.multiply: multiply, np.div
 
 def combine(op: Op, left: Any, right: Any, kind: type[N]) -> N:
     """`apply` for two inputs, with a short cut for float64 scalars that need a gradient."""
+    a = b = None
+    x, y, needs_gradient = left, right, False
     if type(left) is kind:
-        a, x = left, left._data
-    else:
-        a, x = None, left
+        a, x, needs_gradient = left, left._data, left.requires_grad
     if type(right) is kind:
-        b, y = right, right._data
-    else:
-        b, y = None, right
-    if type(x) in _SCALARS and type(y) in _SCALARS:
+        b, y, needs_gradient = right, right._data, needs_gradient or right.requires_grad
+    if needs_gradient and type(x) in _SCALARS and type(y) in _SCALARS:
         mode = _current_mode()
-        needs_gradient = (a is not None and a.requires_grad) or (b is not None and b.requires_grad)
-        if needs_gradient and mode.recording and not mode.watchers:
+        if mode is DEFAULT or (mode.recording and not mode.watchers):
             node = _new(kind)
-            node._data = op.forward(x, y)
+            forward = op.forward
+            node._data = forward(x, y)
             node._op = op
             node._left = a
             node._right = b

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -63,13 +64,12 @@ class Value(ArrayMethods):
                 "made under no_grad, detached or unpickled."
             )
         steps = steps_behind([self])
-        leaves = [node for node in steps if node._y is None and not node._left]
-        gradients = gradients_as_data(steps, {self: as_seed(seed, self)}, leaves)
-        for leaf in leaves:
+        passed: list[Any] = []
+        totals = gradients_as_data(steps, {self: as_seed(seed, self)}, passed=passed)
+        for leaf, g in totals.items():
             if leaf._grad is not None:
-                g = gradients[leaf]
-                gradients[leaf] = leaf._grad if g is None else leaf._grad + g
-        for node, g in gradients.items():
+                totals[leaf] = leaf._grad if g is None else leaf._grad + g
+        for node, g in itertools.chain(zip(steps.nodes, passed), totals.items()):
             node._grad = g
 
     @property
@@ -163,7 +163,7 @@ class Value(ArrayMethods):
 
     def _update(self, result: Self) -> Self:
         """Finish `self op= other`: update a parameter under no_grad, and otherwise rebind."""
-        if not self._is_leaf or not (self._op is None or self.requires_grad):
+        if not self._is_state:
             return result
         if MODE.get().recording:
             if self._grad is not None:
@@ -221,6 +221,10 @@ class Value(ArrayMethods):
     def __int__(self) -> int:
         return int(self._converted("int()", "Use np.floor(v), or v.item() to read it."))
 
+    def __index__(self) -> int:
+        _refuse_in_trace("A count or a size", "Fix it outside the arguments, as in a closure.")
+        raise TypeError("A Value holds floats and cannot be used as an integer.")
+
     def __bool__(self) -> bool:
         _refuse_in_trace("A branch on a value", "Use np.where(condition, a, b).")
         return bool(self._data)
@@ -233,10 +237,11 @@ class Value(ArrayMethods):
         return np.array(self._converted("Conversion to an array", advice), dtype)
 
     def __copy__(self) -> Any:
-        return _restore(*self._state()) if self._is_leaf else self
+        # A computed Value never changes, so like a float it is its own copy. So is a variable
+        # that is being differentiated, because a new leaf would cut the graph.
+        return _restore(*self._state()) if self._is_leaf and not MODE.get().nested else self
 
     def __deepcopy__(self, memo: object) -> Any:
-        # A computed Value never changes, so like a float it is its own copy.
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:

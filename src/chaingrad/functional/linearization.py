@@ -8,6 +8,8 @@ import numpy as np
 from chaingrad.core.arithmetic import identity
 from chaingrad.core.arrays import FLOATS, Tensor, as_floats, float_type
 from chaingrad.core.backward import (
+    Gradients,
+    Steps,
     gradients_as_data,
     gradients_as_values,
     propagate,
@@ -51,10 +53,8 @@ class Linearization:
             MODE.reset(token)
         self.input_tree = tree.children[0] if isinstance(argnums, int | np.integer) else tree
         self.outputs = [_as_output(output) for output in outputs]
-        self._roots = [output for output in self.outputs if output.requires_grad]
-        self._steps = steps_behind(self._roots, self.variables)
-        self._sources = set(self.variables)
-        self._transposed: tuple[list[Value], list[Any], list[Any]] | None = None
+        self._steps = steps_behind(self.outputs, self.variables)
+        self._transposed: tuple[list[Any], Steps] | None = None
 
     def _variable(self, leaf: Any) -> Value:
         if isinstance(leaf, Value) and self.stays_in_graph:
@@ -76,8 +76,7 @@ class Linearization:
 
     def pull(self, cotangents: Sequence[Tensor]) -> list[Tensor]:
         """Reverse mode: from a gradient per output (None for zero), one per variable."""
-        seeds = _seeds(self.outputs, cotangents)
-        return self._sweep(self._steps, seeds, self.variables, self._sources)
+        return self._sweep(self._steps, _seeds(self.outputs, cotangents))
 
     def push(self, tangents: Sequence[Tensor]) -> list[Tensor]:
         """Forward mode: from a tangent per variable (None for zero), one per output.
@@ -86,34 +85,28 @@ class Linearization:
         """
         if self._transposed is None:
             self._transposed = self._record_backward_pass()
-        probes, gradients, steps = self._transposed
-        return self._sweep(steps, _seeds(gradients, tangents), probes, set(probes))
+        gradients, steps = self._transposed
+        return self._sweep(steps, _seeds(gradients, tangents))
 
-    def _record_backward_pass(self) -> tuple[list[Value], list[Any], list[Any]]:
+    def _record_backward_pass(self) -> tuple[list[Any], Steps]:
         probes = [Value._wrap(np.ones(y.shape, y.dtype)[()], True) for y in self.outputs]
-        seeds = _seeds(self.outputs, probes)
+        run = gradients_as_values if self.stays_in_graph else propagate
         with switched(recording=True, detect_nan=False), np.errstate(all="ignore"):
-            if self.stays_in_graph:
-                found = gradients_as_values(self._steps, seeds, ())
-            else:
-                found = propagate(self._steps, seeds)
-        gradients = [found.get(variable) for variable in self.variables]
-        gradients = [g if isinstance(g, Node) else None for g in gradients]
-        return probes, gradients, steps_behind([g for g in gradients if g is not None], probes)
+            found = run(self._steps, _seeds(self.outputs, probes))
+        gradients = [g if isinstance(g, Node) else None for g in found.values()]
+        return gradients, steps_behind([g for g in gradients if g is not None], probes)
 
-    def _sweep(
-        self, steps: list[Any], seeds: dict[Any, Any], sources: list[Value], keep: set[Value]
-    ) -> list[Tensor]:
+    def _sweep(self, steps: Steps, seeds: Gradients) -> list[Tensor]:
         if self.stays_in_graph or any(isinstance(seed, Node) for seed in seeds.values()):
             with switched(recording=True):
-                found = gradients_as_values(steps, seeds, sources)
+                found = gradients_as_values(steps, seeds)
         else:
-            found = gradients_as_data(steps, seeds, sources, keep=keep)
-        return [_owned(found.get(source), source) for source in sources]
+            found = gradients_as_data(steps, seeds)
+        return [_owned(g, source) for source, g in found.items()]
 
 
-def _seeds(roots: Sequence[Any], gradients: Sequence[Tensor]) -> dict[Any, Any]:
-    seeds: dict[Any, Any] = {}
+def _seeds(roots: Sequence[Any], gradients: Sequence[Tensor]) -> Gradients:
+    seeds: Gradients = {}
     for root, g in zip(roots, gradients):
         if g is not None and root is not None and root.requires_grad:
             g = cast(g, root.dtype)

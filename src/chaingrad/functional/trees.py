@@ -1,6 +1,7 @@
 """Nested dicts, lists, tuples and Modules, taken apart into leaves and put together again."""
 
 import copy
+import inspect
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -117,6 +118,16 @@ def _shape_of_numbers(nest: Any) -> tuple[int, ...] | None:
 
 def _like(template: Any, array: Array) -> Any:
     return type(template)(map(_like, template, array) if array.ndim > 1 else array)
+
+
+def positional_names(f: Callable[..., Any], count: int) -> list[str]:
+    """What `f` calls its first `count` arguments."""
+    try:
+        parameters = list(inspect.signature(f).parameters.values())
+    except ValueError:  # some built-in functions have no signature
+        parameters = []
+    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][:count]
+    return names + [f"arg{i}" for i in range(len(names), count)]
 
 
 def flatten(tree: Any) -> tuple[Array, Callable[[Tensor], Any]]:

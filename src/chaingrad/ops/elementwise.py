@@ -22,9 +22,9 @@ def ufunc(function: Callable[..., Any], *rules: Rule | None, latex: str | None =
     return op
 
 
+@np.errstate(over="ignore")
 def _sigmoid(x: Tensor) -> Tensor:
-    with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-x))
+    return np.reciprocal(1 + np.exp(-x))
 
 
 def _length(x: Tensor, y: Tensor) -> Tensor:

@@ -1,0 +1,52 @@
+"""The records behind cross-entropy on class numbers: the inner loop of every classifier."""
+
+import functools
+import math
+
+import numpy as np
+
+from chaingrad.core.arrays import Array, Shape, Tensor
+from chaingrad.core.op import Op
+from chaingrad.ops.probabilities import log_normalized
+
+
+@functools.lru_cache(maxsize=16)
+def _row_starts(shape: Shape) -> Array:
+    return np.arange(0, math.prod(shape), shape[-1])
+
+
+def _class_places(labels: Tensor, shape: Shape) -> Array:
+    """Where each sample's true class is in the flattened scores."""
+    labels = np.ravel(labels)
+    whole = labels if labels.dtype == np.intp else np.nan_to_num(labels, nan=-1).astype(np.intp)
+    # Read as unsigned, a negative number is a very large one.
+    if labels.size and (whole.view(np.uintp).max() >= shape[-1] or (whole is not labels and (whole != labels).any())):
+        bad = labels[(whole < 0) | (whole >= shape[-1]) | (whole != labels)][0]
+        raise ValueError(
+            f"The label {bad} is out of range: with {shape[-1]} classes, labels are the whole "
+            f"numbers from 0 to {shape[-1] - 1}."
+        )
+    return np.asarray(_row_starts(shape) + whole)
+
+
+def _residual(logs: Array, places: Array) -> Array:
+    """Probabilities minus the one-hot labels. expm1 keeps a confident class's tiny share."""
+    residual = np.exp(logs, order="C")
+    residual.put(places, np.expm1(logs.take(places)))
+    return residual
+
+
+def log_probabilities(logits: Tensor) -> Tensor:
+    return log_normalized(logits, (logits.ndim - 1,))
+
+
+class_places = Op("class_places", _class_places, None)
+residual = Op("softmax_minus_labels", _residual, lambda g, out, logs, places: g * np.exp(logs))
+# The gradient goes straight to the logits; their log-probabilities only save computing them again.
+label_loss = Op(
+    "label_loss",
+    lambda logits, logs, places: np.add.reduce(logs.take(places)) / -len(places),
+    lambda g, out, logits, logs, places: g / len(places) * residual(logs, places),
+    None,
+    None,
+)

@@ -1,0 +1,188 @@
+"""Perceptron, Dense and Dropout."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from chaingrad.core.arithmetic import gate
+from chaingrad.core.arrays import Array, Tensor, as_array, float_type
+from chaingrad.core.modes import MODE
+from chaingrad.core.node import data_of
+from chaingrad.core.structure import cast
+from chaingrad.core.value import Value
+from chaingrad.nn import checks
+from chaingrad.nn.module import Module
+from chaingrad.ops.activations import gelu, identity, leaky_relu, relu, sigmoid, softplus, step
+from chaingrad.ops.probabilities import log_softmax, softmax
+
+Activation: TypeAlias = str | Callable[[Any], Any] | None
+Init: TypeAlias = "str | Callable[[np.random.Generator, tuple[int, int]], ArrayLike] | None"
+
+_FUNCTIONS: list[Any] = [
+    identity, step, sigmoid, np.tanh, relu, leaky_relu, gelu, softplus, softmax, log_softmax
+]  # fmt: skip
+ACTIVATIONS: dict[str, Callable[[Any], Any]] = {f.__name__: f for f in _FUNCTIONS}
+ACTIVATIONS["linear"] = identity
+_RECTIFIERS = (relu, leaky_relu, gelu, softplus)
+
+
+def _glorot(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
+    limit = math.sqrt(6 / sum(shape))
+    return rng.uniform(-limit, limit, shape)
+
+
+def _he(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
+    return rng.normal(0, math.sqrt(2 / shape[0]), shape)
+
+
+INITS = {"glorot": _glorot, "he": _he, "zeros": lambda rng, shape: np.zeros(shape)}
+
+
+def as_activation(activation: str | Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return activation if callable(activation) else checks.choice(activation, ACTIVATIONS, "activation")
+
+
+def name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def features(layer: Module, x: Any, count: int, dtype: np.dtype[Any] | None = None) -> Tensor:
+    """A layer's input, checked to have `count` features on its last axis."""
+    if not isinstance(x, Value):
+        if type(x) is list and any(isinstance(item, Value) for item in x):
+            x = np.stack(x)
+        else:
+            x = as_array(x, type(layer).__name__)
+    if x.shape[-1:] != (count,):
+        if count != 1 or x.ndim > 1:
+            raise ValueError(
+                f"{layer._title()} expects {count} features per sample, but x has shape {x.shape}."
+            )
+        x = x.reshape(*x.shape, 1)
+    return cast(x, float_type(x.dtype) if dtype is None else dtype)
+
+
+class Perceptron(Module):
+    """Gives 1 where `x @ weights > threshold`, and otherwise 0.
+
+    >>> nn.Perceptron([0.5, 0.5], 0.7)([[0, 1], [1, 1]]).data
+    array([0., 1.])
+    """
+
+    def __init__(self, weights: ArrayLike, threshold: float) -> None:
+        self.weights = Value(weights, name="w")
+        self.threshold = Value(threshold, name="θ", latex=r"\theta")
+        if self.weights.ndim != 1 or self.threshold.ndim:
+            raise ValueError(
+                "Perceptron needs a vector of weights and one threshold, but got shapes "
+                f"{self.weights.shape} and {self.threshold.shape}."
+            )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = features(self, x, len(self.weights), self.weights.dtype)
+        return step(x @ self.weights - self.threshold)
+
+
+class Dense(Module):
+    """`activation(x @ weight + bias)`, with `weight` of shape `(n_in, n_out)`.
+
+    Args:
+        n_in: Features per sample.
+        n_out: Units.
+        activation: A function, or the name of one of chaingrad's, or "tanh".
+        bias: Whether to add one. It starts at zero.
+        init: "glorot" (uniform), "he" (normal), "zeros" or `init(rng, shape)`. By default He
+            for ReLU and its relatives, and otherwise Glorot.
+        seed: Fixes the first weights.
+        dtype: float64 or float32. Inputs are cast to it.
+
+    >>> nn.Dense(4, 8, "relu")(np.ones((32, 4))).shape
+    (32, 8)
+    """
+
+    def __init__(
+        self,
+        n_in: int,
+        n_out: int,
+        activation: Activation = None,
+        *,
+        bias: bool = True,
+        init: Init = None,
+        seed: int | np.random.Generator | None = None,
+        dtype: DTypeLike = np.float64,
+    ) -> None:
+        self.n_in, self.n_out = checks.count(n_in, "n_in"), checks.count(n_out, "n_out")
+        self.activation = None if activation is None else as_activation(activation)
+        dtype = checks.float_dtype(dtype)
+        if init is None:
+            init = "he" if self.activation in _RECTIFIERS else "glorot"
+        draw = init if callable(init) else checks.choice(init, INITS, "init")
+        self.weight = Value(np.zeros((self.n_in, self.n_out), dtype), name="weight")
+        self.bias = Value(np.zeros(self.n_out, dtype), name="bias") if bias else None
+        self.weight.data = draw(np.random.default_rng(seed), (self.n_in, self.n_out))
+        # Lets a seeded model draw again, unless these weights were seeded or have been changed.
+        self._drawn = _Draw(draw, self.weight) if seed is None else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight
+        a = features(self, x, weight.shape[0], weight.dtype) @ weight
+        if self.bias is not None:
+            a = a + self.bias
+        return a if self.activation is None else self.activation(a)
+
+    def _title(self) -> str:
+        return f"{type(self).__name__}({self.n_in} -> {self.n_out})"
+
+    def _initialize(self, rng: np.random.Generator) -> None:
+        if self._drawn is not None and self._drawn.checksum == _checksum(self.weight):
+            self.weight.data = self._drawn.draw(rng, (self.n_in, self.n_out))
+        self._drawn = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A user's init is often a lambda, which cannot be pickled and has done its work.
+        custom = self._drawn is not None and self._drawn.draw not in (_glorot, _he)
+        return {**vars(self), "_drawn": None} if custom else vars(self)
+
+
+class _Draw:
+    def __init__(self, draw: Callable[..., Any], weight: Value) -> None:
+        self.draw, self.checksum = draw, _checksum(weight)
+
+
+def _checksum(weight: Value) -> int:
+    return zlib.crc32(np.ascontiguousarray(data_of(weight)).data)
+
+
+class Dropout(Module):
+    """In training, zeroes each element with probability `rate` and scales up the rest.
+
+    >>> nn.Dropout(0.5).eval()(np.ones(3))
+    array([1., 1., 1.])
+    """
+
+    def __init__(self, rate: float) -> None:
+        self.rate = checks.number(rate, "Dropout's rate", below=1)
+        self._rng = np.random.default_rng()
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x if isinstance(x, Value) else as_array(x, "Dropout")
+        if not self.training or not self.rate:
+            return x
+        shape, recorder = x.shape, MODE.get().recorder
+        if recorder is None:
+            noise = self._rng.random(shape)
+        else:
+            noise = recorder.draw(lambda: self._rng.random(shape)[()], np.ones(shape)[()])
+        return gate(x, noise >= self.rate) / (1 - self.rate)
+
+    def _title(self) -> str:
+        return f"{type(self).__name__}({self.rate:g})"
+
+    def _seed(self, rng: np.random.Generator) -> None:
+        self._rng = rng

@@ -1,0 +1,175 @@
+"""Losses. Each takes `(prediction, target)` and gives a scalar. Shapes are never broadcast."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from chaingrad.core.arithmetic import where
+from chaingrad.core.arrays import Array, Shape, Tensor
+from chaingrad.core.op import Op
+from chaingrad.core.structure import cast, reshape
+from chaingrad.nn import checks
+from chaingrad.nn.labels import class_places, label_loss, log_probabilities
+from chaingrad.ops.activations import softplus
+from chaingrad.ops.composing import composed, tensor
+from chaingrad.ops.norms import sum_of_squares
+from chaingrad.ops.probabilities import log_softmax
+
+
+def paired(prediction: Tensor, target: Any) -> Tensor:
+    """`target` with the prediction's shape and type. `(n,)` and `(n, 1)` fit each other."""
+    target, shape = tensor(target), prediction.shape
+    if target.shape != shape:
+        if (*target.shape, 1) != shape and target.shape != (*shape, 1):
+            raise ValueError(f"The prediction has shape {shape}, but the target {target.shape}.")
+        target = reshape(target, shape)
+    return cast(target, prediction.dtype)
+
+
+def holds_labels(scores: Shape, target: Shape) -> bool:
+    """Whether a target of this shape has one class number per sample, and not a row."""
+    if not scores or scores[-1] < 2:
+        raise ValueError(
+            f"A loss over classes needs a column per class, but the prediction has shape {scores}. "
+            "For a single output use binary_cross_entropy."
+        )
+    return target in (scores[:-1], (*scores[:-1], 1))
+
+
+def _probabilities(p: Array, role: str, sums_to_one: bool) -> Array:
+    # NaN passes, so that a run that diverges is reported as that.
+    problem = None
+    if np.any(p < 0) or np.any(p > 1):
+        problem = f"ranges from {np.min(p):.4g} to {np.max(p):.4g}"
+    elif sums_to_one and np.any(off := np.abs(p.sum(-1) - 1) > 1e-3):
+        problem = f"has a row that sums to {np.extract(off, p.sum(-1))[0]:.4g}"
+    if problem:
+        advice = " On logits, use softmax_cross_entropy or sigmoid_cross_entropy."
+        raise ValueError(f"The {role} must be probabilities, but {problem}.{advice * (role != 'target')}")
+    return p
+
+
+# A record, so that the check also runs inside a traced program.
+probabilities = Op("probabilities", _probabilities, lambda g, *_: g, latex="{0}", reach="moves")
+mean_square = Op(
+    "mean_square",
+    lambda error: (flat := error.ravel()).dot(flat) / error.size,
+    lambda g, out, error: g * (2 / error.size) * error,
+)
+
+
+def _weighted(weights: Tensor, logs: Tensor) -> Tensor:
+    """weights * logs, in which a class of weight 0 may have a logarithm of -inf."""
+    return weights * where((weights == 0) & np.isinf(logs), 0, logs)
+
+
+def _weighted_log(weights: Tensor, p: Tensor) -> Tensor:
+    return weights * np.log(where((weights == 0) & (p == 0), 1, p))
+
+
+@composed
+def sse(prediction: Tensor, target: Any) -> Tensor:
+    """The sum of squared errors.
+
+    >>> print(nn.sse([[1.0], [2.0]], [0, 0]))
+    5.0
+    """
+    error = prediction - paired(prediction, target)
+    return sum_of_squares(error, tuple(range(error.ndim)), False)
+
+
+@composed
+def mse(prediction: Tensor, target: Any) -> Tensor:
+    """The mean squared error, over all elements.
+
+    >>> print(nn.mse([[1.0], [2.0]], [0, 0]))
+    2.5
+    """
+    return mean_square(prediction - paired(prediction, target))
+
+
+@composed
+def mae(prediction: Tensor, target: Any) -> Tensor:
+    """The mean absolute error, over all elements.
+
+    >>> print(nn.mae([1.0, -2.0], [0, 0]))
+    1.5
+    """
+    return np.mean(np.abs(prediction - paired(prediction, target)))
+
+
+@composed
+def huber(prediction: Tensor, target: Any, delta: float = 1.0) -> Tensor:
+    """Half the squared error up to `delta`, and linear beyond it; the mean over all elements.
+
+    >>> print(nn.huber([0.5, 3.0], [0, 0]))
+    1.3125
+    """
+    delta = checks.number(delta, "delta")
+    error = prediction - paired(prediction, target)
+    near = np.clip(error, -delta, delta)
+    return np.mean(near * (error - near / 2))
+
+
+@composed
+def softmax_cross_entropy(logits: Tensor, target: Any) -> Tensor:
+    """Cross-entropy of softmax(logits) against class numbers or rows of probabilities.
+
+    >>> print(nn.softmax_cross_entropy([[0.0, 0.0]], [1]).round(6))
+    0.693147
+    """
+    target = tensor(target)
+    if holds_labels(logits.shape, target.shape):
+        places = class_places(target, logits.shape)
+        return label_loss(logits, log_probabilities(logits), places)
+    weights = probabilities(paired(logits, target), "target", True)
+    return np.sum(_weighted(weights, log_softmax(logits))) / -math.prod(logits.shape[:-1])
+
+
+@composed
+def sigmoid_cross_entropy(logits: Tensor, target: Any) -> Tensor:
+    """Cross-entropy of sigmoid(logits) against targets from 0 to 1; the mean over all elements.
+
+    >>> print(nn.sigmoid_cross_entropy([-1000.0], [1]))
+    1000.0
+    """
+    t = probabilities(paired(logits, target), "target", False)
+    return np.mean(_weighted(t, softplus(-logits)) + _weighted(1 - t, softplus(logits)))
+
+
+@composed
+def cross_entropy(prediction: Tensor, target: Any) -> Tensor:
+    """Cross-entropy of rows of probabilities against class numbers or other such rows.
+
+    >>> print(nn.cross_entropy([[0.5, 0.5]], [1]).round(6))
+    0.693147
+    """
+    target = tensor(target)
+    labelled = holds_labels(prediction.shape, target.shape)
+    p = probabilities(prediction, "prediction", True)
+    if labelled:
+        return -np.mean(np.log(np.take(p, class_places(target, p.shape))))
+    weights = probabilities(paired(p, target), "target", True)
+    return np.sum(_weighted_log(weights, p)) / -math.prod(p.shape[:-1])
+
+
+@composed
+def binary_cross_entropy(prediction: Tensor, target: Any) -> Tensor:
+    """Cross-entropy of probabilities against targets from 0 to 1; the mean over all elements.
+
+    >>> print(nn.binary_cross_entropy([0.5], [1]).round(6))
+    0.693147
+    """
+    p = probabilities(prediction, "prediction", False)
+    t = probabilities(paired(p, target), "target", False)
+    log_of_miss = np.log1p(-where((t == 1) & (p == 1), 0, p))
+    return -np.mean(_weighted_log(t, p) + (1 - t) * log_of_miss)
+
+
+_ALL: list[Any] = [
+    sse, mse, mae, huber,
+    softmax_cross_entropy, sigmoid_cross_entropy, cross_entropy, binary_cross_entropy,
+]  # fmt: skip
+LOSSES: dict[str, Callable[..., Any]] = {loss.__name__: loss for loss in _ALL}

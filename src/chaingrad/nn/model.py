@@ -1,0 +1,150 @@
+"""Model: a Module that can be fitted, evaluated and saved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from chaingrad.core.arrays import Array
+from chaingrad.core.modes import no_grad
+from chaingrad.core.node import data_of
+from chaingrad.files import PathLike
+from chaingrad.nn import checks, weights
+from chaingrad.nn.data import as_inputs, as_samples, evaluating, input_width
+from chaingrad.nn.history import History
+from chaingrad.nn.losses import LOSSES
+from chaingrad.nn.module import Module, make_trainable
+from chaingrad.nn.objective import EVALUATION_BATCH, Measure, Objective
+from chaingrad.nn.optimizers import Optimizer
+from chaingrad.nn.summary import Summary
+from chaingrad.nn.training import Training, as_optimizer, refuse_computed_parameters
+
+
+class Model(Module):
+    """A Module whose `forward` takes a batch. Subclass it to get `fit`, `predict` and `save`."""
+
+    _rng: np.random.Generator | None = None
+    _fitted_with: dict[str, Any] | None = None
+
+    def fit(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        loss: Measure,
+        epochs: int,
+        optimizer: str | Optimizer = "adam",
+        batch_size: int = 32,
+        validation_data: tuple[ArrayLike, ArrayLike] | None = None,
+        metrics: Iterable[Measure] = (),
+        patience: int | None = None,
+        on_epoch: Callable[[int, dict[str, float]], Any] | None = None,
+        seed: int | None = None,
+        verbose: bool = True,
+    ) -> History:
+        """Train on shuffled batches, from the present weights. Ends in eval mode.
+
+        Args:
+            x: A row per sample. A 1-d array is one feature.
+            y: Targets, class numbers or one-hot rows.
+            loss: The name of one of nn's losses, or `loss(prediction, target)`.
+            epochs: Passes over the data.
+            optimizer: "sgd", "adam", "adamw", or an optimiser, which then keeps its state.
+            batch_size: Samples per step.
+            validation_data: `(x, y)` to evaluate after each epoch.
+            metrics: "accuracy", "mae", "mse", or functions of `(prediction, target)`.
+            patience: Stop after this many epochs without a lower validation loss (or training
+                loss, if there is none), and restore the best weights.
+            on_epoch: Called with the epoch, counted from 1, and its figures. True stops.
+            seed: Fixes shuffling and dropout, in place of the model's seed.
+            verbose: Show a progress bar; in a log, one closing line.
+
+        >>> model = nn.MLP([1, 8, 1], "tanh", seed=0)
+        >>> history = model.fit([0, 1, 2], [0, 1, 4], loss="mse", epochs=3, verbose=False)
+        >>> len(history["loss"])
+        3
+        """
+        epochs, batch_size = checks.count(epochs, "epochs", 0), checks.count(batch_size, "batch_size")
+        patience = None if patience is None else checks.count(patience, "patience", 0)
+        if on_epoch is not None and not callable(on_epoch):
+            raise TypeError("on_epoch must be a function of (epoch, figures).")
+        samples, validation = as_samples(self, x, y), None
+        if validation_data is not None:
+            if not isinstance(validation_data, tuple | list) or len(validation_data) != 2:
+                raise ValueError("validation_data must be a pair (x, y).")
+            validation = as_samples(self, *validation_data, "validation ")
+        make_trainable(self)
+        refuse_computed_parameters(self, samples[0])
+        metrics = [metrics] if isinstance(metrics, str) else list(metrics)
+        objective = Objective(self, loss, metrics, samples[0])
+        for data in (samples, validation) if validation else (samples,):
+            objective.check_targets(self, *data)
+        stepper = as_optimizer(optimizer, self)
+
+        if seed is not None or self._rng is None:
+            self._seed_all(np.random.default_rng(seed))
+        assert self._rng is not None
+        # Only names are kept: a user's function might not pickle.
+        loss_name = next((name for name, f in LOSSES.items() if f is loss), loss)
+        self._fitted_with = {
+            "loss": loss_name if isinstance(loss_name, str) else None,
+            "metrics": [metric for metric in metrics if isinstance(metric, str)],
+        }
+        training = Training(self, objective, stepper, samples, validation, batch_size, self._rng)
+        try:
+            return training.run(epochs, patience, on_epoch, verbose)
+        finally:
+            self.eval().zero_grad()
+
+    def predict(self, x: ArrayLike, *, batch_size: int = EVALUATION_BATCH) -> Array:
+        """The outputs as NumPy, computed in batches, in eval mode and with no graph."""
+        rows, size = as_inputs(self, x), checks.count(batch_size, "batch_size")
+        if rows.ndim == 1 and len(rows) == input_width(self):
+            size = len(rows)  # one sample
+        with no_grad(), evaluating(self):
+            starts = range(0, max(len(rows), 1), size)
+            return np.concatenate([data_of(self(rows[i : i + size])) for i in starts])
+
+    def evaluate(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        loss: Measure | None = None,
+        metrics: Iterable[Measure] | None = None,
+    ) -> dict[str, float]:
+        """The loss and the metrics by name. Both default to those that `fit` was given by name."""
+        fitted = self._fitted_with or {"loss": None, "metrics": ()}
+        if (loss := loss or fitted["loss"]) is None:
+            raise ValueError('evaluate needs a loss, such as loss="mse": no fit has named one.')
+        inputs, targets = as_samples(self, x, y)
+        objective = Objective(self, loss, fitted["metrics"] if metrics is None else metrics, inputs)
+        return objective.evaluate(self, inputs, targets)
+
+    def summary(self) -> Summary:
+        """A table of the layers and their parameters, to print."""
+        return Summary(self)
+
+    def save(self, path: PathLike) -> None:
+        """Write the weights and the architecture as safetensors, atomically."""
+        weights.save(self, path, self._architecture())
+
+    def load_weights(self, path: PathLike) -> None:
+        """Take the weights from a saved model of the same shape. On any error, none changes."""
+        weights.restore(self, weights.read(path), path)
+
+    def _seed_all(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        modules = self.named_modules()
+        for (_, module), stream in zip(modules, rng.spawn(len(modules))):
+            module._seed(stream)
+
+    def _architecture(self) -> Any:
+        """What `nn.load` can build this model from, or None if any part is a user's."""
+        return None
+
+    def _is_built_in(self) -> bool:
+        return self._architecture() is not None

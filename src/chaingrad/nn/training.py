@@ -1,0 +1,152 @@
+"""The epochs of `fit`: shuffling, figures, early stopping, and recovery from divergence."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from chaingrad.core.arrays import Array
+from chaingrad.core.backward import steps_behind
+from chaingrad.core.value import Value
+from chaingrad.nn import checks, losses
+from chaingrad.nn.history import History
+from chaingrad.nn.module import Module
+from chaingrad.nn.objective import Objective
+from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer
+from chaingrad.nn.progress import progress
+from chaingrad.nn.steps import EagerSteps, choose_steps
+
+_SHUFFLED_ROWS = 4096  # rows gathered at a time, so that the data is never copied whole
+
+
+class Checkpoint:
+    """A model's and an optimiser's state. Neither is ever written to, so this copies nothing."""
+
+    def __init__(self, model: Module, optimizer: Any) -> None:
+        state = model.named_state().values()
+        self._data = [(v, copy.copy(v._data) if v._lent else v._data) for v in state]
+        self._optimizer = optimizer if isinstance(optimizer, Optimizer) else None
+        self._progress = self._optimizer and (optimizer.steps, optimizer.moments)
+
+    def is_finite(self) -> bool:
+        return all(np.isfinite(data).all() for _, data in self._data)
+
+    def restore(self) -> None:
+        for value, data in self._data:
+            value._replace(data)
+        if self._optimizer and self._progress:
+            self._optimizer.steps, self._optimizer.moments = self._progress
+
+
+@dataclass
+class Training:
+    model: Module
+    objective: Objective
+    optimizer: Any
+    samples: tuple[Array, Array]
+    validation: tuple[Array, Array] | None
+    batch_size: int
+    rng: np.random.Generator
+
+    def run(
+        self, epochs: int, patience: int | None, on_epoch: Callable[..., Any] | None, verbose: bool
+    ) -> History:
+        names = ["loss", *self.objective.metrics]
+        names += [f"val_{name}" for name in names if self.validation]
+        history = History({name: [] for name in names})
+        watched = history["val_loss" if self.validation else "loss"]
+        steps = choose_steps(self.model, self.objective, self.optimizer)
+        best, best_epoch = None, 0
+        with progress(epochs, verbose) as advance:
+            for epoch in range(1, epochs + 1):
+                figures = self._epoch(steps, epoch)
+                for name, figure in figures.items():
+                    history[name].append(figure)
+                advance(figures)
+                if patience is not None and (best is None or watched[-1] < watched[best_epoch - 1]):
+                    best, best_epoch = Checkpoint(self.model, self.optimizer), epoch
+                if on_epoch is not None:
+                    settings = self._settings()
+                    answer = on_epoch(epoch, figures)
+                    if answer is True or answer is np.True_:
+                        break
+                    if self._settings() != settings:  # a recording would keep the old ones
+                        steps = choose_steps(self.model, self.objective, self.optimizer)
+                if patience is not None and epoch - best_epoch >= max(patience, 1):
+                    break
+        if best is not None:
+            best.restore()
+        return history
+
+    def _settings(self) -> Any:
+        changing = ("lr", "steps", "moments", "parameters")
+        fixed = {k: repr(v) for k, v in vars(self.optimizer).items() if k not in changing}
+        return self.model.train().configuration(), fixed
+
+    def _epoch(self, steps: EagerSteps, epoch: int) -> dict[str, float]:
+        x, y = self.samples
+        order = self.rng.permutation(len(x))
+        before = Checkpoint(self.model, self.optimizer)
+        self.model.train()
+        with np.errstate(all="ignore"):
+            batch_losses, outputs = steps.run(self._batches(order))
+            sizes = np.diff(np.minimum(np.arange(len(batch_losses) + 1) * self.batch_size, len(x)))
+            summed = self.objective.loss is losses.sse
+            loss = float(np.sum(batch_losses) if summed else np.dot(batch_losses, sizes / len(x)))
+            if not math.isfinite(loss) or not Checkpoint(self.model, None).is_finite():
+                before.restore()
+                raise FloatingPointError(
+                    f"Training diverged in epoch {epoch}: the loss or the weights are no longer "
+                    "finite. The model has the weights from before that epoch. Lower the "
+                    "learning rate, scale the data, or give the optimiser a clip_norm."
+                )
+            figures = {"loss": loss}
+            if outputs:
+                figures |= self.objective.measure(np.concatenate(outputs), y[order])
+            if self.validation:
+                held_out = self.objective.evaluate(self.model, *self.validation)
+                figures |= {f"val_{name}": figure for name, figure in held_out.items()}
+        return figures
+
+    def _batches(self, order: Array) -> Any:
+        size = self.batch_size
+        chunk = max(_SHUFFLED_ROWS // size, 1) * size
+        for first in range(0, len(order), chunk):
+            x, y = (data[order[first : first + chunk]] for data in self.samples)
+            for start in range(0, len(x), size):
+                yield x[start : start + size], y[start : start + size]
+
+
+def as_optimizer(optimizer: Any, model: Module) -> Any:
+    parameters = model.parameters()
+    if not parameters:
+        raise ValueError("This model has no parameters: no attribute is a Value to train.")
+    if isinstance(optimizer, str):
+        return checks.choice(optimizer, OPTIMIZERS, "optimizer")(parameters)
+    if isinstance(optimizer, type) or not hasattr(optimizer, "step"):
+        raise TypeError("optimizer is a name, or an object such as nn.Adam(model.parameters()).")
+    if isinstance(optimizer, Optimizer) and set(parameters).isdisjoint(optimizer.parameters):
+        raise ValueError("This optimizer holds none of this model's parameters.")
+    return optimizer
+
+
+def refuse_computed_parameters(model: Module, x: Array) -> None:
+    """`self.w = cg.Value(...) * 0.1` looks like a parameter, but would never be trained."""
+    computed = {
+        item: name
+        for name, item, _ in model._walk()
+        if isinstance(item, Value) and item.requires_grad and not item._is_leaf
+    }
+    if computed:
+        output = model.eval()(x[:2])
+        for node in steps_behind([output]).nodes if isinstance(output, Value) else ():
+            if node in computed:
+                raise ValueError(
+                    f"{computed[node]} was computed from other Values before forward ran, so it "
+                    "cannot be trained. Do the arithmetic first: cg.Value(0.1 * array)."
+                )

@@ -1,0 +1,100 @@
+"""Checking that a call's arguments are of the kind that a program was recorded with."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from chaingrad.core.arrays import as_array
+from chaingrad.core.node import Node, data_of
+from chaingrad.functional.trees import LEAF, Tree, is_module, positional_names
+
+Reader = Callable[[Any], Sequence[Any]]
+
+
+def is_live(leaf: Any) -> bool:
+    """Numbers are inputs of a program. Flags, text and functions are part of it."""
+    return type(leaf) in (float, int) or isinstance(leaf, Node) or hasattr(leaf, "__array__")
+
+
+def as_input(leaf: Any) -> Any:
+    if type(leaf) in (float, int):
+        return leaf  # stays weak, so that float32 stays float32
+    return as_array(data_of(leaf), "A program's argument")[()]
+
+
+def conformed(leaf: Any, example: Any, name: str) -> Any:
+    """`leaf` as the same kind of input as `example`, or an error that says how it differs."""
+    if not is_live(example):
+        if leaf is not example and not (type(leaf) is type(example) and leaf == example):
+            raise ValueError(f"{name} was {example!r} when this program was recorded, not {leaf!r}.")
+        return leaf
+    given, wanted = as_array(data_of(leaf), name), np.asarray(example)
+    untyped = isinstance(leaf, int | float | list | tuple)
+    if given.shape != wanted.shape or not (
+        np.can_cast(given.dtype, wanted.dtype, "same_kind") if untyped else given.dtype == wanted.dtype
+    ):
+        raise ValueError(
+            f"This program was recorded with {name} of shape {wanted.shape} and dtype "
+            f"{wanted.dtype}, but got shape {given.shape} and dtype {given.dtype}. Trace it again."
+        )
+    return type(example)(given) if type(example) in (float, int) else given.astype(wanted.dtype, copy=False)[()]
+
+
+def reader(tree: Tree) -> Reader:
+    """The function that lists the leaves of a nest like `tree`, and refuses any other nest."""
+    if tree.kind in ("leaf", "numbers"):
+        return lambda nest: (nest,)
+    parts = _parts_reader(tree)
+    if all(child is LEAF for child in tree.children):
+        return parts
+    readers = [None if child is LEAF else reader(child) for child in tree.children]
+
+    def read(nest: Any) -> list[Any]:
+        leaves = []
+        for read_child, part in zip(readers, parts(nest)):
+            leaves += (part,) if read_child is None else read_child(part)
+        return leaves
+
+    return read
+
+
+def _parts_reader(tree: Tree) -> Reader:
+    count = len(tree.children)
+    configuration = tree.template.configuration() if tree.kind == "module" else None
+    by_key = operator.itemgetter(*tree.keys) if len(tree.keys) > 1 else lambda d: [d[k] for k in tree.keys]
+    keys = set(tree.keys)
+
+    def refuse(expected: str) -> Any:
+        raise ValueError(f"This program was recorded with {expected} here. Trace it again.")
+
+    readers: dict[str, Reader] = {
+        "none": lambda nest: () if nest is None else refuse("None"),
+        "sequence": lambda nest: (
+            nest
+            if isinstance(nest, tuple | list) and len(nest) == count
+            else refuse(f"{count} items")
+        ),
+        "dict": lambda nest: (
+            by_key(nest)
+            if isinstance(nest, dict) and nest.keys() == keys
+            else refuse(f"a dict with the keys {list(tree.keys)}")
+        ),
+        "module": lambda nest: (
+            nest.parameters()
+            if is_module(nest) and nest.configuration() == configuration
+            else refuse("a Module with other layers, settings, buffers or mode")
+        ),
+    }
+    return readers[tree.kind]
+
+
+def leaf_names(f: Callable[..., Any], arguments: Tree) -> list[str]:
+    """A name for each leaf, from `f`'s signature and the keys that lead to the leaf."""
+    parameters = positional_names(f, len(arguments.children))
+    names = []
+    for position, *keys in arguments.paths():
+        prefix = [] if keys and isinstance(keys[0], str) else [parameters[position]]
+        names.append("_".join(map(str, [*prefix, *keys])))
+    return names

@@ -1,0 +1,94 @@
+"""Fewer steps for the same result: fold constants, share repeats, drop what is not needed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from chaingrad.core.arithmetic import OPERATORS, gate, identity, matmul, multiply, negative
+from chaingrad.core.backward import earlier
+from chaingrad.core.op import Op
+from chaingrad.core.structure import astype, broadcast, reshape
+from chaingrad.core.value import stop
+from chaingrad.tracing.tape import Step, Tape, fingerprint
+
+_COPIES = (identity, earlier, stop)
+
+
+def simplify(tape: Tape, results: Sequence[Any]) -> tuple[list[Step], list[Any]]:
+    """The steps that `results` need, in order, and the results in terms of those steps."""
+    simpler: dict[Step, Any] = {step: step for step in tape.inputs}
+    shared: dict[Any, Step] = {}
+    fingerprints: dict[int, tuple[Any, Any]] = {}  # by id; holding the constant keeps that unique
+
+    def resolve(item: Any) -> Any:
+        return simpler.get(item, item.example) if type(item) is Step else item
+
+    def key_of(item: Any) -> Any:
+        if type(item) is Step:
+            return item
+        if id(item) not in fingerprints:
+            fingerprints[id(item)] = (fingerprint(item), item)
+        return fingerprints[id(item)][0]
+
+    for step in tape.steps:
+        inputs = list(map(resolve, step.inputs))
+        if step.op is None or Step not in map(type, inputs):
+            continue  # a constant, whose value the recorded run has already computed
+        op, inputs = _rewrite(step.op, inputs, step)
+        if op is identity:
+            result = inputs[0]
+        else:
+            key = (op, *map(key_of, inputs))
+            if (result := shared.get(key)) is None:
+                result = shared[key] = Step(op, inputs, step.example)
+        if result.op is not None:
+            result.name = result.name or step.name
+        simpler[step] = result
+
+    results = list(map(resolve, results))
+    needed = {item for item in results if type(item) is Step}
+    for step in reversed(shared.values()):
+        if step in needed:
+            needed.update([item for item in step.inputs if type(item) is Step])
+    return [step for step in shared.values() if step in needed], results
+
+
+def _rewrite(op: Op, inputs: list[Any], step: Step) -> tuple[Op, list[Any]]:
+    if op in _COPIES or (op in (reshape, broadcast, astype) and _alike(inputs[0], step)):
+        return identity, inputs
+    if op is reshape and inputs[0].op is reshape:
+        return _rewrite(op, [inputs[0].inputs[0], inputs[1]], step)
+    if op in OPERATORS and op is not matmul and len(inputs) == 2:
+        for i in (0, 1) if step.shape else ():
+            small = _before_broadcast(inputs[i])
+            if small is not inputs[i] and np.broadcast_shapes(_shape(small), _shape(inputs[1 - i])) == step.shape:
+                inputs[i] = small
+        if op is multiply or op is gate:
+            for factor, other in (inputs, inputs[::-1]):
+                if isinstance(factor, int | float | np.generic) and _alike(other, step):
+                    if factor == 1 or factor == -1:
+                        return identity if factor == 1 else negative, [other]
+    return op, inputs
+
+
+def _before_broadcast(item: Any) -> Any:
+    """An operator broadcasts by itself, so it can take the smaller operand."""
+    if type(item) is Step:
+        return item.inputs[0] if item.op is broadcast and hasattr(item.inputs[0].example, "dtype") else item
+    if isinstance(item, np.ndarray) and item.size and item.tobytes() == item.flat[0].tobytes() * item.size:
+        return item.flat[0]
+    return item
+
+
+def _shape(item: Any) -> Any:
+    return getattr(item, "shape", ())
+
+
+def _alike(item: Any, step: Step) -> bool:
+    return (
+        type(item) is Step
+        and type(item.example) is type(step.example)
+        and item.shape == step.shape
+        and getattr(item.example, "dtype", None) == getattr(step.example, "dtype", None)
+    )

@@ -1,0 +1,132 @@
+"""One step as a Python expression."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from chaingrad.core.arithmetic import OPERATORS, matmul, negative, power, suits_dot
+from chaingrad.core.indexing import index, pack
+from chaingrad.core.op import Op
+from chaingrad.core.structure import reshape, transpose
+from chaingrad.ops.activations import rectifier
+from chaingrad.tracing.names import Names
+from chaingrad.tracing.tape import Step
+
+Expression: TypeAlias = tuple[str, int]  # the text, and how tightly it binds
+ATOM = 9
+_PYTHON_TYPES = {np.float64: "float", np.bool_: "bool"}
+
+
+class Speller:
+    """With `python_scalars`, float64 and boolean scalars are held as Python's own, which are
+    three times quicker, and become NumPy's only for a step that needs NumPy."""
+
+    def __init__(
+        self, names: Names, read: Callable[[Step], Expression], python_scalars: bool
+    ) -> None:
+        self._names, self._read, self._python_scalars = names, read, python_scalars
+
+    def step(self, step: Step, op: Op) -> Expression:
+        if not self._python_scalars or not _runs_on_python_scalars(step):
+            return self.from_numpy(self._call(step, op, self.as_numpy), step)
+        if op is rectifier:
+            x = _within(self._plain(step.inputs[0]), 2)
+            return f"0.0 if {x} < 0.0 else {x}", 0
+        return self._call(step, op, self._plain)
+
+    def from_numpy(self, expression: Expression, step: Step) -> Expression:
+        held_as = self._python_scalars and _PYTHON_TYPES.get(type(step.example))
+        return (f"{held_as}({expression[0]})", ATOM) if held_as else expression
+
+    def as_numpy(self, item: Any) -> Expression:
+        if type(item) is not Step:
+            return self._constant(item)
+        if self._python_scalars and type(item.example) in _PYTHON_TYPES:
+            return f"np.{item.example.dtype}({self._read(item)[0]})", ATOM
+        return self._read(item)
+
+    def _plain(self, item: Any) -> Expression:
+        if type(item) is Step:
+            return self._read(item)
+        return self._constant(item.item() if isinstance(item, np.generic) else item)
+
+    def _call(self, step: Step, op: Op, spell: Callable[[Any], Expression]) -> Expression:
+        if op is index:
+            return f"{_within(spell(step.inputs[0]), ATOM)}[{self._key(step.inputs[1])}]", ATOM
+        if op in OPERATORS and op is not matmul and _beside_float64_array(step):
+            spell = self._plain
+        parts = list(map(spell, step.inputs))
+        if op is matmul and suits_dot(*[getattr(x, "example", x) for x in step.inputs]):
+            return f"{_within(parts[0], ATOM)}.dot({parts[1][0]})", ATOM
+        if op in OPERATORS:
+            symbol, binding = OPERATORS[op]
+            if op is negative:
+                return f"-{_within(parts[0], binding + 1)}", binding
+            left = _within(parts[0], binding + (op is power or binding == 1))
+            return f"{left} {symbol} {_within(parts[1], binding + 1)}", binding
+        if op is transpose and step.inputs[1] == (1, 0):
+            return f"{_within(parts[0], ATOM)}.T", ATOM
+        if op is reshape and len(step.shape) == 1:
+            return f"{_within(parts[0], ATOM)}.ravel()", ATOM
+        if op is reshape or op is transpose:
+            return f"{_within(parts[0], ATOM)}.{op.name}({parts[1][0]})", ATOM
+        arguments = ", ".join([text for text, _ in parts])
+        return f"({arguments},)" if op is pack else f"{self._function(op)}({arguments})", ATOM
+
+    def _function(self, op: Op) -> str:
+        name = getattr(op.forward, "__name__", "")
+        if vars(np).get(name) is op.forward:
+            return f"np.{name}"
+        # A program ignores floating-point errors as a whole, so the built-in steps need not.
+        built_in = getattr(op.forward, "__module__", "").startswith("chaingrad.")
+        return self._names.bind(inspect.unwrap(op.forward) if built_in else op.forward, op.name)
+
+    def _key(self, key: Any) -> str:
+        parts = [self._key_part(part) for part in (key if type(key) is tuple else [key])]
+        return ", ".join(parts) or "()"
+
+    def _key_part(self, part: Any) -> str:
+        if type(part) is not slice:
+            return self.as_numpy(part)[0]
+        ends = ["" if x is None else str(int(x)) for x in (part.start, part.stop, part.step)]
+        return ":".join(ends).removesuffix(":")
+
+    def _constant(self, item: Any) -> Expression:
+        if item is None or item is ... or type(item) in (bool, int, str):
+            return "..." if item is ... else repr(item), 4 if type(item) is int and item < 0 else ATOM
+        if type(item) is float and math.isfinite(item):
+            return repr(item), ATOM if math.copysign(1, item) > 0 else 4
+        if type(item) is tuple:
+            parts = [self._constant(part)[0] for part in item]
+            return f"({', '.join(parts)}{',' * (len(parts) == 1)})", ATOM
+        if isinstance(item, np.dtype):
+            return f"np.{item.name}", ATOM
+        return self._names.bind(item, "c", numbered=True), ATOM
+
+
+def _within(expression: Expression, binding: int) -> str:
+    text, its_binding = expression
+    return text if its_binding >= binding else f"({text})"
+
+
+def _runs_on_python_scalars(step: Step) -> bool:
+    """Whether Python's arithmetic gives NumPy's result here, or else raises ArithmeticError."""
+    kinds = {type(item.example if type(item) is Step else item) for item in step.inputs}
+    return (
+        (step.op in OPERATORS or step.op is rectifier)
+        and type(step.example) in _PYTHON_TYPES
+        and kinds <= {np.float64, np.bool_, float, int, bool}
+        and not kinds.isdisjoint((np.float64, float))
+        and (step.op is not power or type(step.inputs[1]) is int)  # Python's could be complex
+    )
+
+
+def _beside_float64_array(step: Step) -> bool:
+    """A scalar beside one can be a plain number without changing the result's type."""
+    return any(
+        type(item) is Step and item.shape and item.example.dtype == np.float64
+        for item in step.inputs
+    )
