@@ -18,3 +18,7 @@ from chaingrad.ops.activations import (
 )
 from chaingrad.ops.probabilities import log_softmax, logsumexp, softmax
 from chaingrad.tracing.program import Program, trace
+from chaingrad.verify.check import assert_gradient, check_backward, check_gradient, gradcheck
+from chaingrad.verify.differences import numerical_grad
+from chaingrad.verify.options import CheckOptions
+from chaingrad.verify.report import Finding, Report

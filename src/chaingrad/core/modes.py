@@ -35,6 +35,10 @@ class Scope:
         self.is_module = is_module
         self.outer = outer
 
+    def chain(self) -> list[Scope]:
+        """This scope and those around it, outermost first."""
+        return [*(self.outer.chain() if self.outer else ()), self]
+
 
 class Mode(NamedTuple):
     recording: bool = True

@@ -27,6 +27,7 @@ class Site(NamedTuple):
     file: str
     line: int
     instruction: int  # tells two steps of one line apart
+    function: str
 
     def __str__(self) -> str:
         place = f"{os.path.basename(self.file)}:{self.line}"
@@ -40,7 +41,8 @@ def note_site(op: Op, inputs: Sequence[Any], node: Node) -> Node:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and len(sites) < _CALLERS_KEPT:
         if not frame.f_code.co_filename.startswith(_LIBRARIES):
-            sites.append(Site(frame.f_code.co_filename, frame.f_lineno, frame.f_lasti))
+            code = frame.f_code
+            sites.append(Site(code.co_filename, frame.f_lineno, frame.f_lasti, code.co_name))
         frame = frame.f_back
     node._site = tuple(sites)
     return node

@@ -34,7 +34,7 @@ class Linearization:
     def __init__(
         self, f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], argnums: Argnums
     ) -> None:
-        positions = _positions(argnums, len(args))
+        positions = argument_positions(argnums, len(args))
         leaves, tree = take_apart_each([args[i] for i in positions])
         outer = MODE.get()
         # The results stay in a graph when something may still differentiate them.
@@ -120,7 +120,7 @@ def _owned(g: Tensor, like: Value) -> Tensor:
     return g.copy() if type(g) is np.ndarray and not g.flags.writeable else g
 
 
-def _positions(argnums: Argnums, count: int) -> list[int]:
+def argument_positions(argnums: Argnums, count: int) -> list[int]:
     asked = [argnums] if isinstance(argnums, int | np.integer) else argnums
     positions = [i % count for i in asked if -count <= i < count]
     if len(set(positions)) != len(asked):

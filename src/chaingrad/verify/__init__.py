@@ -1,0 +1,1 @@
+"""Checking a derivation: references, comparison, diagnosis and the report."""

@@ -1,0 +1,209 @@
+"""`check_gradient` and its relatives."""
+
+import contextlib
+import copy
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from chaingrad.core.modes import DEFAULT, switched
+from chaingrad.core.node import data_of
+from chaingrad.functional.derivatives import grad
+from chaingrad.functional.trees import Tree, take_apart, take_apart_each
+from chaingrad.verify.arguments import Arguments, is_float, unknown_name
+from chaingrad.verify.differences import as_scalar
+from chaingrad.verify.evidence import Problem
+from chaingrad.verify.exact import Graph
+from chaingrad.verify.judgement import judge
+from chaingrad.verify.options import CheckOptions
+from chaingrad.verify.report import Finding, Report
+
+
+def check_gradient(
+    f: Callable[..., Any], hand: Any, /, *args: Any, options: CheckOptions | None = None, **kwargs: Any
+) -> Report:
+    """Check a hand-derived gradient of the scalar function `f`, and say what is wrong with it.
+
+    Args:
+        f: Plain NumPy. If it cannot be traced, finite differences stand in.
+        hand: Takes the same arguments, and returns a dict by name (arguments, keys of a dict
+            argument or `named` steps), a tuple in argument order, or the first argument's
+            gradient. It may also be those numbers themselves.
+        *args: The point to check at, by position.
+        options: Tolerance, nearby points, seed and symmetric matrices.
+        **kwargs: The point to check at, by name.
+
+    >>> report = cg.check_gradient(lambda x: np.sum(np.cos(x)), lambda x: np.sin(x), x=[1.0, 2.0])
+    >>> report.verdict, report["x"].cause
+    ('fail', 'sign')
+    """
+    return _check(f, hand, Arguments(f, args, kwargs), options, may_trace=True)
+
+
+def assert_gradient(
+    f: Callable[..., Any], hand: Any, /, *args: Any, options: CheckOptions | None = None, **kwargs: Any
+) -> None:
+    """`check_gradient` for tests: raises AssertionError with the report unless it passes.
+
+    >>> cg.assert_gradient(np.sin, np.cos, 0.3)
+    """
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    report = check_gradient(f, hand, *args, options=options, **kwargs)
+    if not report:
+        raise AssertionError(f"The gradient check did not pass.\n{report}")
+
+
+def check_backward(
+    forward: Callable[..., Any],
+    backward: Callable[..., Any],
+    /,
+    *args: Any,
+    options: CheckOptions | None = None,
+    **kwargs: Any,
+) -> Report:
+    """Check a layer's `backward(g, *args)` against its `forward(*args)`, with a random `g`.
+
+    >>> cg.check_backward(np.tanh, lambda g, x: g * (1 - np.tanh(x) ** 2), [0.5, 1.0]).verdict
+    'pass'
+    """
+    weighted = _Weighted(forward, options)
+
+    def hand(*args: Any, **kwargs: Any) -> Any:
+        return backward(weighted.weights(*copy.deepcopy(args), **kwargs), *args, **kwargs)
+
+    return _check(weighted, hand, Arguments(forward, args, kwargs), options, may_trace=True)
+
+
+def gradcheck(
+    f: Callable[..., Any], *args: Any, order: int = 1, options: CheckOptions | None = None
+) -> Report:
+    """Check the engine's own derivatives of `f`, as of a new Op, against finite differences.
+
+    `f` may return an array. Every float argument is checked, to `order` 1 or 2.
+
+    >>> cg.gradcheck(np.tanh, np.array([0.5, 1.0]), order=2).verdict
+    'pass'
+    """
+    if order not in (1, 2):
+        raise ValueError(f"order must be 1 or 2, but got {order!r}.")
+    floats = [i for i, arg in enumerate(args) if _holds_floats(arg)] or range(len(args))
+    function: Callable[..., Any] = f
+    findings: list[Finding] = []
+    for suffix in ("", " (order 2)")[:order]:
+        weighted = _Weighted(function, options)
+        function = grad(weighted, floats)
+
+        def engine(*point: Any, gradient: Any = function) -> Any:
+            by_position = dict(zip(floats, gradient(*point)))
+            return tuple(by_position.get(i) for i in range(len(point)))
+
+        report = _check(weighted, engine, Arguments(f, args, {}), options, may_trace=False)
+        findings += [dataclasses.replace(x, name=x.name + suffix) for x in report.findings.values()]
+    return Report(findings, report.method)
+
+
+class _Weighted:
+    """`f`'s results times fixed random weights, summed. Equal weights would miss a wrong softmax."""
+
+    def __init__(self, f: Callable[..., Any], options: CheckOptions | None) -> None:
+        self.__name__ = getattr(f, "__name__", "f")
+        self._f, self._seed = f, (options or CheckOptions()).seed
+
+    def weights(self, *args: Any, **kwargs: Any) -> Any:
+        """The weights, shaped like the result."""
+        _, weights, tree = self._run(args, kwargs)
+        return tree.build(weights)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        parts, weights, _ = self._run(args, kwargs)
+        return sum(np.sum(part * weight) for part, weight in zip(parts, weights))
+
+    def _run(self, args: Any, kwargs: Any) -> tuple[list[Any], list[Any], Tree]:
+        result = self._f(*args, **kwargs)
+        if result is None:
+            raise ValueError("The function to check returned None.")
+        parts, tree = (take_apart_each if isinstance(result, tuple | list) else take_apart)(result)
+        rng = np.random.default_rng([self._seed, 1])
+        return parts, [rng.standard_normal(np.shape(part))[()] for part in parts], tree
+
+
+def _holds_floats(argument: Any) -> bool:
+    leaves = [data_of(leaf) for leaf in take_apart(argument)[0]]
+    return bool(leaves) and all(np.asarray(leaf).dtype.kind == "f" for leaf in leaves)
+
+
+@np.errstate(all="ignore")
+def _check(
+    f: Callable[..., Any], hand: Any, arguments: Arguments, options: CheckOptions | None, may_trace: bool
+) -> Report:
+    if not isinstance(options := options or CheckOptions(), CheckOptions):
+        raise TypeError("options must be a cg.CheckOptions.")
+    problem = Problem(f, hand, arguments, (), options)
+    with switched(**DEFAULT._asdict()):
+        try:
+            problem.names = _claimed_names(problem)
+            arguments.make_float(name for name in problem.names if name in arguments.leaves)
+            value, again = (as_scalar(problem.f(arguments.leaves)) for _ in range(2))
+        except ValueError as error:
+            if "math domain error" not in str(error):
+                raise
+            value = again = math.nan
+        _check_symmetric(problem)
+        if not math.isfinite(value):
+            return _undecided(problem, f"f is {value} at the given point, outside its domain")
+        if value != again:
+            return _undecided(problem, "f is random: two calls gave different values; fix its seed")
+        untraced = _why_untraced(problem, value) if may_trace else ""
+        problem.traced = may_trace and not untraced
+        return judge(problem, f" f cannot be traced ({untraced})." * bool(untraced))
+
+
+def _claimed_names(problem: Problem) -> list[str]:
+    """Which arguments are checked decides which integers become floats, and only hand knows."""
+    leaves = problem.arguments.leaves
+    try:
+        return list(problem.claims(leaves))
+    except (TypeError, ValueError) as error:
+        whole = [k for k, x in leaves.items() if isinstance(x, np.ndarray | tuple) and not is_float(x)]
+        for chosen in (whole[:1], whole):
+            with contextlib.suppress(Exception):
+                return list(problem.claims(leaves | {k: np.array(leaves[k], float) for k in chosen}))
+        raise error
+
+
+def _check_symmetric(problem: Problem) -> None:
+    leaves = problem.arguments.leaves
+    for name in problem.options.symmetric:
+        if name not in leaves:
+            raise unknown_name(name, leaves)
+        matrix = np.asarray(leaves[name])
+        square = matrix.ndim >= 2 and matrix.shape[-1] == matrix.shape[-2]
+        if not square or not np.allclose(matrix, matrix.mT, rtol=1e-5, atol=1e-7 * np.abs(matrix).max(initial=0)):
+            raise ValueError(f"{name} is declared symmetric, but is not a symmetric matrix.")
+
+
+def _why_untraced(problem: Problem, value: float) -> str:
+    """Empty if `f` runs on Values and gives the same there. It has already run on arrays."""
+    leaves, known = problem.arguments.leaves, list(problem.arguments.leaves)
+    try:
+        graph = Graph(problem.f, leaves, problem.names)
+    except Exception as error:
+        reason = str(error).partition(". ")[0].rstrip(".") or type(error).__name__
+    else:
+        known += graph.step_names
+        same = math.isclose(as_scalar(graph.output), value, rel_tol=1e-6, abs_tol=1e-300)
+        reason = "" if same else "it computes something else on Values"
+    for name in problem.names:
+        if name not in known:
+            raise unknown_name(name, known)
+    if reason and not leaves.keys() >= set(problem.names):
+        raise ValueError(f"Named steps can be checked only if f can be traced, but {reason}.")
+    return reason
+
+
+def _undecided(problem: Problem, reason: str) -> Report:
+    names = problem.names or [k for k, x in problem.arguments.leaves.items() if is_float(x)]
+    return Report([Finding(name, "inconclusive", None, reason) for name in names], "")

@@ -1,0 +1,167 @@
+"""What the reference and the derivation say at one point, and whether they agree."""
+
+import contextlib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chaingrad.core.arrays import Array
+from chaingrad.verify.arguments import Arguments, is_float
+from chaingrad.verify.differences import EPS, Differences, as_scalar, sizes, symmetrized
+from chaingrad.verify.exact import Graph
+from chaingrad.verify.options import CheckOptions
+from chaingrad.verify.rounding import SALTS, Jittery, jittered_input, spread
+
+RTOL = 1e-8
+MOST_ELEMENTS = 100  # finite differences on a larger parameter go along random directions
+
+
+@dataclass
+class Problem:
+    """A function and a derivation to compare."""
+
+    function: Callable[..., Any]
+    hand: Any  # a function, or numbers worked out on paper
+    arguments: Arguments
+    names: Sequence[str]
+    options: CheckOptions
+    traced: bool = True
+
+    def f(self, leaves: dict[str, Any]) -> Any:
+        return self.arguments.call(self.function, leaves)
+
+    def claims(self, leaves: dict[str, Any]) -> dict[str, Any]:
+        result = self.arguments.call(self.hand, leaves) if callable(self.hand) else self.hand
+        return self.arguments.claims(result)
+
+
+class Estimate(NamedTuple):
+    value: Array
+    error: Any = 0.0
+
+
+class Point:
+    """Rounding is estimated only when it is asked for, which a right derivation seldom needs."""
+
+    def __init__(self, problem: Problem, leaves: dict[str, Any], rng: "np.random.Generator") -> None:
+        self.problem, self.leaves = problem, leaves
+        self.value = as_scalar(problem.f(leaves))
+        if not math.isfinite(self.value):
+            raise FloatingPointError(f"f is {self.value}")
+        self._given = problem.claims(leaves)
+        self.claimed = {name: self.constrained(name, self._given[name]) for name in problem.names}
+        self.graph = Graph(problem.f, leaves, problem.names) if problem.traced else None
+        # With `directions`, `expected` holds the derivatives along them.
+        self.expected: dict[str, Array] = {}
+        self.directions: dict[str, Array] = {}
+        self._difference_errors: dict[str, Array] = {}
+        if self.graph is not None:
+            self.expected = {k: self.constrained(k, g) for k, g in self.graph.gradients().items()}
+            return
+        for name in problem.names:
+            f = partial(self._with_leaf, name)
+            differences = Differences(f, leaves[name], rng, name in problem.options.symmetric)
+            if leaves[name].size <= MOST_ELEMENTS:
+                slopes, errors = differences.per_element()
+            else:
+                slopes, errors, self.directions[name] = differences.along_random_directions()
+            self.expected[name], self._difference_errors[name] = slopes, errors
+
+    def _with_leaf(self, name: str, x: Array) -> float:
+        return as_scalar(self.problem.f(self.leaves | {name: x}))
+
+    def constrained(self, name: str, gradient: Any) -> Array:
+        array = np.array(gradient, np.float64)
+        symmetric = name in self.problem.options.symmetric and array.shape == self.shape(name)
+        return symmetrized(array) if symmetric else array
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return np.shape(self.leaves[name] if name in self.leaves else self.expected[name])
+
+    def claim(self, name: str) -> Estimate:
+        return Estimate(self.claimed[name], self._claim_errors[name])
+
+    def truth(self, name: str) -> Estimate:
+        return Estimate(self.expected[name], self._truth_errors[name])
+
+    def wrong_elements(self, name: str) -> Array:
+        """Where the claim, which has the right shape, differs from the truth."""
+        wrong = self.differ(name, Estimate(self.claimed[name]), Estimate(self.expected[name]))
+        return self.differ(name, self.claim(name), self.truth(name)) if wrong.any() else wrong
+
+    def differ(self, name: str, claim: Estimate, truth: Estimate) -> Array:
+        """Per element, or per direction. A NaN in the truth decides nothing."""
+        claim = self.as_measured(name, claim)
+        rtol = RTOL if self.problem.options.rtol is None else self.problem.options.rtol
+        allowed = rtol * np.abs(truth.value) + claim.error + truth.error + np.finfo(float).tiny
+        close = (np.abs(claim.value - truth.value) <= allowed) & np.isfinite(truth.value)
+        return np.asarray(~(close | (claim.value == truth.value) | np.isnan(truth.value)))
+
+    def as_measured(self, name: str, claim: Estimate) -> Estimate:
+        """A claim in the form that `expected` has."""
+        if name not in self.directions:
+            return claim
+        directions = self.directions[name].reshape(len(self.directions[name]), -1)
+        error = np.broadcast_to(claim.error, claim.value.shape).ravel()
+        return Estimate(directions @ claim.value.ravel(), np.abs(directions) @ error)
+
+    def _disturbed(self, salt: int) -> dict[str, Any]:
+        return {k: jittered_input(x, salt) if is_float(x) else x for k, x in self.leaves.items()}
+
+    @cached_property
+    def _truth_errors(self) -> dict[str, Array]:
+        if self.graph is None:
+            return self._difference_errors
+        problem = self.problem
+        runs = _surviving(
+            lambda salt: Graph(problem.f, self._disturbed(salt), problem.names, salt).gradients()
+        )
+        return {
+            name: spread([self.constrained(name, run[name]) for run in runs], expected)
+            for name, expected in self.expected.items()
+        }
+
+    @cached_property
+    def _claim_errors(self) -> dict[str, Any]:
+        if not callable(self.problem.hand):
+            inferred = self.problem.options.rtol is None
+            return {k: _last_digit(self._given[k]) if inferred else 0.0 for k in self.claimed}
+
+        def run(salt: int) -> dict[str, Any]:
+            leaves = self._disturbed(salt)
+            return self.problem.claims(
+                {k: Jittery.of(x, salt) if is_float(x) else x for k, x in leaves.items()}
+            )
+
+        runs, errors = _surviving(run), {}
+        for name, claimed in self.claimed.items():
+            errors[name] = spread([self.constrained(name, run[name]) for run in runs], claimed)
+            if self._given[name].dtype == np.float32:
+                errors[name] += 16 * np.finfo(np.float32).eps * np.max(np.abs(np.nan_to_num(claimed, posinf=0, neginf=0)), initial=0)
+            followed = runs and all(isinstance(run[name], Jittery) for run in runs)
+            if not followed and name in self.leaves and claimed.shape == self.shape(name):
+                # Arithmetic outside NumPy was not jittered, so allow what would not show in f.
+                errors[name] += 16 * EPS * abs(self.value) / np.maximum(sizes(self.leaves[name]), 1)
+        return errors
+
+
+def _surviving(run: Callable[[int], dict[str, Any]]) -> list[dict[str, Any]]:
+    runs = []
+    for salt in SALTS:
+        with contextlib.suppress(Exception):  # a user's own checks may refuse disturbed numbers
+            runs.append(run(salt))
+    return runs
+
+
+def _last_digit(numbers: Array) -> Array:
+    """Half of the last digit written, but no more than three significant digits would leave."""
+    values = np.abs(np.nan_to_num(numbers.astype(np.float64), posinf=0, neginf=0))
+    if numbers.dtype == np.float32 or numbers.size > 10_000:
+        return np.asarray(4 * np.finfo(numbers.dtype if numbers.dtype.kind == "f" else float).eps * values)
+    decimals = [len(np.format_float_positional(x).partition(".")[2]) for x in values.flat]
+    half_units = 0.501 * 10.0 ** -np.reshape(decimals, values.shape)
+    return np.asarray(np.minimum(half_units, 0.005 * values))

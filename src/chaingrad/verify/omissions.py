@@ -1,0 +1,169 @@
+"""Finding what a derivation left out: run the backward pass without it, and see if that matches."""
+
+import heapq
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from chaingrad.core.arithmetic import add, identity
+from chaingrad.core.arrays import Array
+from chaingrad.core.backward import conform, pull_data
+from chaingrad.core.sites import sites_of
+from chaingrad.verify.evidence import Estimate, Point
+from chaingrad.verify.exact import Graph
+
+SEARCH_SECONDS = 3.0
+_LONGEST_CHAIN = 24  # operations that one written-out activation may take
+
+
+class Omission(NamedTuple):
+    """Nodes are given by their place in the backward pass, which is the same at every point."""
+
+    # "cut": an edge carries nothing. "pass": an edge carries g unchanged.
+    # "skip": g goes straight from a node to an earlier one that alone determines it.
+    kind: str
+    places: frozenset[tuple[int, int]]  # (node, input position), or for "skip" (node, earlier node)
+
+
+class Found(NamedTuple):
+    cause: str
+    summary: str
+    where: str
+    step: str | None
+
+
+def find_omissions(points: Sequence[Point], names: Sequence[str]) -> tuple[dict[str, Found], bool]:
+    """What explains each of `names`, and whether the search ran to its end."""
+    graph = points[-1].graph  # a moved point, where fewer candidates coincide
+    if graph is None or not names:
+        return {}, True
+    alike = [(p, p.graph) for p in points[::-1] if p.graph and len(p.graph.steps.nodes) == len(graph.steps.nodes)]
+    found: dict[str, Found] = {}
+    deadline = time.monotonic() + SEARCH_SECONDS
+    for omission in _candidates(graph):
+        matching = [name for name in names if name not in found]
+        if not matching or time.monotonic() > deadline:
+            return found, not matching
+        for point, its_graph in alike:
+            gradients = _without(its_graph, omission)
+            matching = [name for name in matching if _matches(point, name, gradients[name])]
+            if not matching:
+                break
+        if matching:
+            top = getattr(points[0].problem.function, "__name__", "")
+            found |= dict.fromkeys(matching, _describe(graph, omission, top))
+    return found, True
+
+
+def _matches(point: Point, name: str, gradient: Array) -> bool:
+    candidate = Estimate(point.constrained(name, gradient), point.truth(name).error)
+    undefined = (gradient != gradient).any()
+    return not undefined and not point.differ(name, point.claim(name), candidate).any()
+
+
+def _without(graph: Graph, omission: Omission) -> dict[str, Array]:
+    nodes = graph.steps.nodes
+    if omission.kind != "skip":
+        edges = {(nodes[i], position) for i, position in omission.places}
+
+        def pull(node: Any, position: int, g: Any) -> Any:
+            if (node, position) not in edges:
+                return pull_data(node, position, g)
+            return None if omission.kind == "cut" else conform(g, node._operands[position], node._op)
+
+        return graph.gradients(pull)
+    before = {nodes[i]: (nodes[i]._op, nodes[i]._left, nodes[i]._x) for i, _ in omission.places}
+    try:
+        for i, j in omission.places:
+            nodes[i]._op, nodes[i]._left, nodes[i]._x = identity, [nodes[j]], [nodes[j]._data]
+        return graph.gradients()
+    finally:
+        for node, wiring in before.items():
+            node._op, node._left, node._x = wiring
+
+
+def _candidates(graph: Graph) -> Iterator[Omission]:
+    """First all the turns of one place in the source, since a slip inside a loop repeats."""
+    nodes = graph.steps.nodes
+    place = {node: i for i, node in enumerate(nodes)}
+    singles: list[tuple[str, tuple[int, int], Any, Any]] = []  # with a role, and the node
+    for i, node in enumerate(nodes):
+        for position, parent in enumerate(node._parents):
+            if parent in place and node._op.differentiates(position):
+                singles.append(("cut", (i, position), (node._op.name, position), node))
+                if node._op is not add and _broadcasts(parent.shape, node.shape):
+                    singles.append(("pass", (i, position), (node._op.name, position), node))
+        for length, start in _chain_starts(node, place):
+            singles.append(("skip", (i, place[start]), (node._op.name, length), node))
+    singles.sort(key=lambda single: ("cut", "pass", "skip").index(single[0]))
+
+    groupings: list[Callable[..., Any]] = [
+        lambda kind, at, role, node: (role, sites_of(node)),
+        lambda kind, at, role, node: (role, sites_of(node)[:1]),  # a helper, wherever it is called
+        lambda kind, at, role, node: (role, _line(node)),
+        # Every use of one value on one line.
+        lambda kind, at, role, node: (node._parents[at[1]]._order, _line(node)) if kind == "cut" else None,
+        lambda kind, at, role, node: at,
+    ]
+    tried = set()
+    for grouping in groupings:
+        groups: dict[Any, dict[tuple[int, int], None]] = {}
+        for single in singles:
+            if (key := grouping(*single)) is not None:
+                groups.setdefault((single[0], key), {})[single[1]] = None
+        for (kind, _), places in groups.items():
+            if (omission := Omission(kind, frozenset(places))) not in tried:
+                tried.add(omission)
+                yield omission
+
+
+def _line(node: Any) -> Any:
+    return tuple(site[:2] for site in sites_of(node)[:1])
+
+
+def _broadcasts(small: tuple[int, ...], large: tuple[int, ...]) -> bool:
+    return len(small) <= len(large) and all(a in (1, b) for a, b in zip(small[::-1], large[::-1]))
+
+
+def _chain_starts(node: Any, place: dict[Any, int]) -> Iterator[tuple[int, Any]]:
+    """Earlier nodes of the same shape that `node` is a function of alone, as sigmoid is of z."""
+    frontier, current = list[int](), node
+    by_place = {}
+    for length in range(1, _LONGEST_CHAIN):
+        parents = [parent for parent in current._parents if parent in place]
+        if not parents:
+            return
+        for parent in parents:
+            if place[parent] not in by_place:
+                by_place[place[parent]] = parent
+                heapq.heappush(frontier, place[parent])
+        current = by_place[heapq.heappop(frontier)]
+        if not frontier and length > 1 and current.shape == node.shape:
+            yield length, current
+        if current.name is not None:
+            return
+
+
+def _describe(graph: Graph, omission: Omission, top: str) -> Found:
+    first, second = min(omission.places)
+    node = graph.steps.nodes[first]
+    source = graph.steps.nodes[second] if omission.kind == "skip" else node._parents[second]
+    sites, operation = sites_of(node), _operation(node)
+    if omission.kind == "skip" and not node._scope:
+        in_helper = len(sites) > 1 and sites[0].function != top and sites_of(source)[1:] != sites[1:]
+        operation = sites[0].function if in_helper else f"the steps that end in {operation}"
+        sites = sites[in_helper:]
+    where = f"at {sites[0]}" if sites else ""
+    if len(omission.places) > 1:
+        where += f", all {len(omission.places)} times"
+    if omission.kind == "cut":
+        summary = f"leaves out the path from {source.name or _operation(source)} into {node.name or operation}"
+        return Found("missing_path", summary, where, source.name if source._op else node.name)
+    summary = f"leaves out the derivative of {operation}"
+    summary += f" at {source.name}" * bool(source.name) + f", the step {node.name}" * bool(node.name)
+    return Found("missing_factor", summary, where, (source._op and source.name) or node.name)
+
+
+def _operation(node: Any) -> str:
+    functions = [scope for scope in node._scope.chain() if not scope.is_module] if node._scope else []
+    return str(functions[0].label if functions else node._op.name)

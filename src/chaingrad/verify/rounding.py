@@ -1,0 +1,101 @@
+"""Estimating rounding error: run again with every inexact result moved by a few last bits.
+
+How far the answer then moves is what rounding can do to that formula, at that point.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from chaingrad.core.arrays import Array
+
+SALTS = (1, 2, 3)  # one disturbed run each
+_ULPS, _SAFETY = 16, 8
+# Their results are exact, and code compares them for equality.
+_EXACT = {
+    "absolute", "abs", "amax", "amin", "astype", "broadcast", "broadcast_to", "ceil", "clip",
+    "concatenate", "copy", "expand_dims", "floor", "identity", "index", "max", "maximum", "min",
+    "minimum", "negative", "ravel", "relu", "repeat", "reshape", "rint", "round", "sign", "sort",
+    "squeeze", "stack", "step", "take_along_axis", "tile", "transpose", "where",
+}  # fmt: skip
+_NUDGES = np.concatenate([np.linspace(-1, -0.5, 128), np.linspace(0.5, 1, 128)])
+
+
+def jittered(x: Any, salt: int) -> Any:
+    """`x` moved by a few units in the last place. Equal numbers move alike, so ties remain."""
+    bits = np.array(x, np.float64, ndmin=1).view(np.uint64)
+    bits ^= bits >> np.uint64(29)
+    bits += np.uint64(salt * 0x2545F4914F6CDD1D % 2**64)
+    bits *= np.uint64(0x9E3779B97F4A7C15)
+    bits ^= bits >> np.uint64(32)
+    bits *= np.uint64(0xD6E8FEB86659FD93)
+    nudges = _NUDGES[bits >> np.uint64(56)].reshape(np.shape(x))
+    return x * (1 + _ULPS * np.finfo(x.dtype).eps * nudges).astype(x.dtype)
+
+
+def rounded(name: str, inputs: Iterable[Any], result: Any, salt: int) -> Any:
+    """The result of the function `name`, jittered unless it is exact."""
+    if name in _EXACT or not _is_floats(result) or all(map(_is_whole, (result, *inputs))):
+        return result
+    return jittered(result, salt)
+
+
+def jittered_input(x: Any, salt: int) -> Any:
+    return np.where(x == np.round(x), x, jittered(x, salt))[()]
+
+
+def spread(runs: Sequence[Any], center: Array) -> Array:
+    """A bound on the rounding error of `center`, from its disturbed runs."""
+    furthest = np.zeros(center.shape)
+    for run in runs:
+        if np.shape(run) == center.shape:
+            furthest = np.maximum(furthest, np.nan_to_num(np.abs(run - center), posinf=0))
+    return _SAFETY * furthest
+
+
+class Jittery(np.ndarray[Any, Any]):
+    """An array whose arithmetic is jittered, for running a user's plain NumPy."""
+
+    salt = 0
+
+    @classmethod
+    def of(cls, x: Any, salt: int) -> "Jittery":
+        array = np.asarray(x).view(cls)
+        array.salt = salt
+        return array
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.salt = getattr(source, "salt", 0)
+
+    def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **kwargs: Any) -> Any:
+        name = "index" if method == "at" else ufunc.__name__
+        return self._run(name, getattr(ufunc, method), inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return self._run(function.__name__, function, args, kwargs)
+
+    def _run(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        args, kwargs = _plain(args), {key: _plain(item) for key, item in kwargs.items()}
+        result = function(*args, **kwargs)
+        if not _is_floats(result):
+            return result
+        disturbed = rounded(name, args, result, self.salt)
+        if kwargs.get("out") is not None:
+            result[...] = disturbed
+            disturbed = result
+        return Jittery.of(disturbed, self.salt)
+
+
+def _plain(item: Any) -> Any:
+    if type(item) in (list, tuple):
+        return type(item)(map(_plain, item))
+    return item.view(np.ndarray) if isinstance(item, Jittery) else item
+
+
+def _is_floats(x: Any) -> bool:
+    return isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f"
+
+
+def _is_whole(x: Any) -> bool:
+    return not (_is_floats(x) or isinstance(x, float)) or bool(np.all(x == np.round(x)))
