@@ -1,5 +1,8 @@
 """Autodiff on NumPy that shows its work."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from chaingrad.core.modes import no_grad
 from chaingrad.core.op import Op
 from chaingrad.core.sites import detect_nan
@@ -17,8 +20,47 @@ from chaingrad.ops.activations import (
     stop_gradient,
 )
 from chaingrad.ops.probabilities import log_softmax, logsumexp, softmax
-from chaingrad.tracing.program import Program, trace
-from chaingrad.verify.check import assert_gradient, check_backward, check_gradient, gradcheck
-from chaingrad.verify.differences import numerical_grad
-from chaingrad.verify.options import CheckOptions
-from chaingrad.verify.report import Finding, Report
+
+if TYPE_CHECKING:
+    from chaingrad import nn
+    from chaingrad.show.drawing import Drawing, draw
+    from chaingrad.show.explanation import Explanation, explain
+    from chaingrad.show.flow import GradientFlow, gradient_flow
+    from chaingrad.tracing.program import Program, trace
+    from chaingrad.verify.check import assert_gradient, check_backward, check_gradient, gradcheck
+    from chaingrad.verify.differences import numerical_grad
+    from chaingrad.verify.options import CheckOptions
+    from chaingrad.verify.report import Finding, Report
+else:
+    # These load on first use, which keeps `import chaingrad` close to `import numpy`.
+    _LATER = {
+        "show.drawing": ("Drawing", "draw"),
+        "show.explanation": ("Explanation", "explain"),
+        "show.flow": ("GradientFlow", "gradient_flow"),
+        "tracing.program": ("Program", "trace"),
+        "verify.check": ("assert_gradient", "check_backward", "check_gradient", "gradcheck"),
+        "verify.differences": ("numerical_grad",),
+        "verify.options": ("CheckOptions",),
+        "verify.report": ("Finding", "Report"),
+    }
+
+    def __getattr__(name: str) -> object:
+        if name == "nn":
+            return importlib.import_module("chaingrad.nn")
+        for module, names in _LATER.items():
+            if name in names:
+                return getattr(importlib.import_module(f"chaingrad.{module}"), name)
+        raise AttributeError(f"module 'chaingrad' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "CheckOptions", "Drawing", "Explanation", "Finding", "GradientFlow", "Op", "Program", "Report",
+    "Value", "assert_gradient", "check_backward", "check_gradient", "detect_nan", "draw", "explain",
+    "flatten", "gelu", "grad", "gradcheck", "gradient_flow", "hessian", "identity", "jacobian",
+    "jvp", "leaky_relu", "log_softmax", "logsumexp", "named", "nn", "no_grad", "numerical_grad",
+    "relu", "sigmoid", "softmax", "softplus", "step", "stop_gradient", "trace", "value_and_grad",
+    "vjp",
+]  # fmt: skip

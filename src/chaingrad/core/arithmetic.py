@@ -81,7 +81,13 @@ divide = Op(
     reach="scales",
 )
 power = Op("power", operator.pow, _power_base_rule, _power_exponent_rule)
-matmul = Op("matmul", lambda x, y: x.dot(y) if suits_dot(x, y) else np.matmul(x, y), _matmul_left_rule, _matmul_right_rule, reach="contracts")
+matmul = Op(
+    "matmul",
+    lambda x, y: x.dot(y) if suits_dot(x, y) else np.matmul(x, y),
+    _matmul_left_rule,
+    _matmul_right_rule,
+    reach="contracts",
+)
 
 # g * taken, where a False stands for "this element was not taken" and so beats even infinity.
 gate: Op = Op("gate", operator.mul, lambda g, out, x, taken: gate(g, taken), None, reach="picks")

@@ -154,7 +154,7 @@ def propagate(
                 pending[parent] = pending[parent] + flow if parent in pending else flow
         elif g is not None and (parents := node._parents):
             if type(g) is np.ndarray:
-                g.setflags(False)  # rules may pass it on, so it is shared from here
+                g.setflags(write=False)  # rules may pass it on, so it is shared from here
             for position, parent in enumerate(parents):
                 if parent not in members or (flow := pull(node, position, g)) is None:
                     continue
@@ -182,7 +182,7 @@ def gradients_as_data(
 
 def _shared(g: Tensor) -> Tensor:
     if type(data := data_of(g)) is np.ndarray:
-        data.setflags(False)
+        data.setflags(write=False)
     return data
 
 
@@ -213,9 +213,8 @@ def _mark_zeros(seeds: Gradients) -> Gradients:
     """Seeds as Values whose zeros count as not reached."""
     marked = {}
     for root, seed in seeds.items():
-        if isinstance(seed, Node):
-            # A zero that is being differentiated is a number like any other.
-            marked[root] = seed if seed.requires_grad else gate(seed, seed != 0)
-        else:
+        if not hasattr(seed, "requires_grad"):
             marked[root] = root._wrap(seed) if seed.all() else gate(root._wrap(seed), seed != 0)
+        else:  # a zero that is being differentiated is a number like any other
+            marked[root] = seed if seed.requires_grad else gate(seed, seed != 0)
     return marked

@@ -28,12 +28,16 @@ class Recorder(Protocol):
 class Scope:
     """One call of a Module or of a composed function. Drawings fold by these."""
 
-    __slots__ = ("is_module", "label", "outer")
+    __slots__ = ("arguments", "label", "outer")
 
-    def __init__(self, label: str, is_module: bool, outer: Scope | None) -> None:
+    def __init__(self, label: str, arguments: tuple[int, ...] | None, outer: Scope | None) -> None:
         self.label = label
-        self.is_module = is_module
+        self.arguments = arguments  # of a Module, by id: its other leaves are its parameters
         self.outer = outer
+
+    @property
+    def is_module(self) -> bool:
+        return self.arguments is not None
 
     def chain(self) -> list[Scope]:
         """This scope and those around it, outermost first."""
@@ -85,7 +89,7 @@ def call_in_scope(
     label: str, is_module: bool, function: Callable[..., Any], args: Any, kwargs: Any
 ) -> Any:
     """Call `function`, marking the nodes that it makes as one group."""
-    token = SCOPE.set(Scope(label, is_module, SCOPE.get()))
+    token = SCOPE.set(Scope(label, tuple(map(id, args)) if is_module else None, SCOPE.get()))
     try:
         return function(*args, **kwargs)
     finally:

@@ -144,13 +144,13 @@ class Operators(Node):
         return self._call(np.floor_divide, other)
 
     def __rfloordiv__(self, other: Tensor) -> Self:
-        return cast("Self", np.floor_divide(other, self))
+        return cast("Self", dispatch(np.floor_divide, (other, self), {}))
 
     def __mod__(self, other: Tensor) -> Self:
         return self._call(np.mod, other)
 
     def __rmod__(self, other: Tensor) -> Self:
-        return cast("Self", np.mod(other, self))
+        return cast("Self", dispatch(np.mod, (other, self), {}))
 
     def __neg__(self) -> Self:
         return apply(records.negative, (self,), type(self))

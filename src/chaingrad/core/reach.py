@@ -58,7 +58,10 @@ class ReachGuard:
         for i in others:
             marked[i] = np.isfinite(inputs[i])
             cleaned[i] = where(marked[i], inputs[i], 0)
-        finite_terms, all_terms = _run_on_masks(op, inputs, marked), _run_on_masks(op, inputs, masks)
+        finite_terms, all_terms = (
+            _run_on_masks(op, inputs, marked),
+            _run_on_masks(op, inputs, masks),
+        )
         return where(finite_terms == all_terms, op(*cleaned), result)
 
 

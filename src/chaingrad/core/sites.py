@@ -1,11 +1,12 @@
 """Where in the user's source a step was made, and `detect_nan`, which reports it."""
 
+import itertools
 import linecache
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,15 +25,26 @@ _CALLERS_KEPT = 4
 
 
 class Site(NamedTuple):
-    file: str
+    code: CodeType
     line: int
     instruction: int  # tells two steps of one line apart
-    function: str
 
     def __str__(self) -> str:
-        place = f"{os.path.basename(self.file)}:{self.line}"
-        source = linecache.getline(self.file, self.line).strip()
+        place = f"{os.path.basename(self.code.co_filename)}:{self.line}"
+        source = linecache.getline(self.code.co_filename, self.line).strip()
         return f"{place} `{source}`" if source else place
+
+    def expression(self) -> str:
+        """The part of the line that made the step, if it can be read."""
+        positions = itertools.islice(self.code.co_positions(), self.instruction // 2, None)
+        first, last, start, end = next(positions)
+        if first is None or first != last or start is None:
+            return ""
+        return (
+            linecache.getline(self.code.co_filename, first)
+            .encode()[start:end]
+            .decode(errors="replace")
+        )
 
 
 def note_site(op: Op, inputs: Sequence[Any], node: Node) -> Node:
@@ -41,8 +53,7 @@ def note_site(op: Op, inputs: Sequence[Any], node: Node) -> Node:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and len(sites) < _CALLERS_KEPT:
         if not frame.f_code.co_filename.startswith(_LIBRARIES):
-            code = frame.f_code
-            sites.append(Site(code.co_filename, frame.f_lineno, frame.f_lasti, code.co_name))
+            sites.append(Site(frame.f_code, frame.f_lineno, frame.f_lasti))
         frame = frame.f_back
     node._site = tuple(sites)
     return node

@@ -62,13 +62,13 @@ def _broadcast(x: Tensor, shape: Shape) -> Array:
 
 total: Op = Op(
     "sum",
-    lambda x, axes, keepdims: np.add.reduce(x, axes, None, None, keepdims),
+    lambda x, axes, keepdims: np.add.reduce(x, axes, keepdims=keepdims),
     lambda g, out, x, axes, keepdims: broadcast(restore_axes(g, x.shape, axes), x.shape),
     reach="moves",
 )
 sum_rows: Op = Op("sum_rows", _sum_rows, lambda g, out, x: broadcast(g, x.shape), reach="moves")
 # These two have nothing to undo: the engine sums over broadcast axes and casts.
-broadcast = Op("broadcast", _broadcast, lambda g, out, x, shape: g, latex="{0}", reach="moves")
+broadcast: Op = Op("broadcast", _broadcast, lambda g, out, x, shape: g, latex="{0}", reach="moves")
 astype = Op(
     "astype",
     lambda x, dtype: np.asarray(x, dtype)[()],

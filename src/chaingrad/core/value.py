@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from chaingrad.core.arithmetic import identity
-from chaingrad.core.arrays import Shape, as_array, as_floats
+from chaingrad.core.arrays import Shape, Tensor, as_array, as_floats
 from chaingrad.core.backward import gradients_as_data, steps_behind
 from chaingrad.core.methods import ArrayMethods
 from chaingrad.core.modes import MODE
@@ -176,22 +176,22 @@ class Value(ArrayMethods):
             return self
         return result
 
-    def __iadd__(self, other: ArrayLike | Value) -> Self:
+    def __iadd__(self, other: Tensor) -> Self:
         return self._update(self + other)
 
-    def __isub__(self, other: ArrayLike | Value) -> Self:
+    def __isub__(self, other: Tensor) -> Self:
         return self._update(self - other)
 
-    def __imul__(self, other: ArrayLike | Value) -> Self:
+    def __imul__(self, other: Tensor) -> Self:
         return self._update(self * other)
 
-    def __itruediv__(self, other: ArrayLike | Value) -> Self:
+    def __itruediv__(self, other: Tensor) -> Self:
         return self._update(self / other)
 
-    def __ipow__(self, other: ArrayLike | Value) -> Self:
+    def __ipow__(self, other: Tensor) -> Self:
         return self._update(self**other)
 
-    def __imatmul__(self, other: ArrayLike | Value) -> Self:
+    def __imatmul__(self, other: Tensor) -> Self:
         return self._update(self @ other)
 
     def __setitem__(self, key: object, value: object) -> None:
@@ -274,7 +274,7 @@ def named(x: T, name: str, latex: str | None = None) -> T:
     """
     if not isinstance(x, Node):
         return x
-    step: Any = x if x._label is None else identity(x)
+    step = x if x._label is None else identity(x)
     step._label = (str(name), latex)
     return step
 

@@ -130,7 +130,10 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
 
 
 def _blocks(
-    sweep: Callable[[list[Any]], list[Tensor]], starts: Sequence[Any], ends: Sequence[Any], axis: int
+    sweep: Callable[[list[Any]], list[Tensor]],
+    starts: Sequence[Any],
+    ends: Sequence[Any],
+    axis: int,
 ) -> list[list[Tensor]]:
     """For each start and each end, the sweeps of all unit vectors, stacked along `axis`."""
     blocks = []

@@ -125,7 +125,7 @@ def argument_positions(argnums: Argnums, count: int) -> list[int]:
     positions = [i % count for i in asked if -count <= i < count]
     if len(set(positions)) != len(asked):
         raise TypeError(
-            f"argnums={argnums} must name different positional arguments, of which there are {count}."
+            f"argnums={argnums} must name different ones of the {count} positional arguments."
         )
     return positions
 
@@ -134,18 +134,27 @@ def _holds_variable(tree: Tree, leaves: Sequence[Any]) -> bool:
     """Whether the caller passed a Value that needs a gradient, other than a parameter in a nest."""
     return any(
         isinstance(leaf, Node) and leaf.requires_grad and (len(path) == 1 or not leaf._is_leaf)
-        for leaf, path in zip(leaves, tree.paths() if any(isinstance(x, Node) for x in leaves) else ())
+        for leaf, path in zip(
+            leaves, tree.paths() if any(isinstance(x, Node) for x in leaves) else ()
+        )
     )
 
 
 def _stack_scalars(result: Any) -> Any:
     """A list of scalars is a vector."""
-    if type(result) is list and result and all(
-        isinstance(item, Node | float | int | np.generic) and not np.ndim(item) for item in result
+    if (
+        type(result) is list
+        and result
+        and all(
+            isinstance(item, Node | float | int | np.generic) and not getattr(item, "ndim", 0)
+            for item in result
+        )
     ):
         return np.stack(result)
     return result
 
 
 def _as_output(output: Any) -> Value:
-    return output if isinstance(output, Value) else Value._wrap(as_floats(output, "The result of f"))
+    return (
+        output if isinstance(output, Value) else Value._wrap(as_floats(output, "The result of f"))
+    )

@@ -20,7 +20,9 @@ def _class_places(labels: Tensor, shape: Shape) -> Array:
     labels = np.ravel(labels)
     whole = labels if labels.dtype == np.intp else np.nan_to_num(labels, nan=-1).astype(np.intp)
     # Read as unsigned, a negative number is a very large one.
-    if labels.size and (whole.view(np.uintp).max() >= shape[-1] or (whole is not labels and (whole != labels).any())):
+    if labels.size and (
+        whole.view(np.uintp).max() >= shape[-1] or (whole is not labels and (whole != labels).any())
+    ):
         bad = labels[(whole < 0) | (whole >= shape[-1]) | (whole != labels)][0]
         raise ValueError(
             f"The label {bad} is out of range: with {shape[-1]} classes, labels are the whole "

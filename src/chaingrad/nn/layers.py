@@ -45,7 +45,9 @@ INITS = {"glorot": _glorot, "he": _he, "zeros": lambda rng, shape: np.zeros(shap
 
 
 def as_activation(activation: str | Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return activation if callable(activation) else checks.choice(activation, ACTIVATIONS, "activation")
+    return (
+        activation if callable(activation) else checks.choice(activation, ACTIVATIONS, "activation")
+    )
 
 
 def name_of(function: Any) -> str:

@@ -12,7 +12,7 @@ from chaingrad.nn.layers import ACTIVATIONS, Dense, Dropout
 from chaingrad.nn.normalization import BatchNorm, LayerNorm
 from chaingrad.nn.sequential import MLP, Sequential
 
-_LAYERS = {kind.__name__: kind for kind in (Dense, Dropout, LayerNorm, BatchNorm)}
+_LAYERS: dict[str, Any] = {kind.__name__: kind for kind in (Dense, Dropout, LayerNorm, BatchNorm)}
 _MODELS = {kind.__name__: kind for kind in (Sequential, MLP)}
 
 
@@ -59,7 +59,10 @@ def _build(description: dict[str, Any], largest: int) -> Any:
         model = object.__new__(_MODELS[kind])
         Sequential.__init__(model, [_build(layer, largest) for layer in settings["layers"]])
         return model
-    if int(settings.get("n_in", 0)) * int(settings.get("n_out", 0)) + int(settings.get("n", 0)) > largest:
+    if (
+        int(settings.get("n_in", 0)) * int(settings.get("n_out", 0)) + int(settings.get("n", 0))
+        > largest
+    ):
         raise ValueError(f"its {kind} is larger than any tensor in the file")
     return _LAYERS[kind](**settings, **({"init": "zeros", "seed": 0} if kind == "Dense" else {}))
 

@@ -47,7 +47,9 @@ def _probabilities(p: Array, role: str, sums_to_one: bool) -> Array:
         problem = f"has a row that sums to {np.extract(off, p.sum(-1))[0]:.4g}"
     if problem:
         advice = " On logits, use softmax_cross_entropy or sigmoid_cross_entropy."
-        raise ValueError(f"The {role} must be probabilities, but {problem}.{advice * (role != 'target')}")
+        raise ValueError(
+            f"The {role} must be probabilities, but {problem}.{advice * (role != 'target')}"
+        )
     return p
 
 

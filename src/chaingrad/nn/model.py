@@ -67,7 +67,10 @@ class Model(Module):
         >>> len(history["loss"])
         3
         """
-        epochs, batch_size = checks.count(epochs, "epochs", 0), checks.count(batch_size, "batch_size")
+        epochs, batch_size = (
+            checks.count(epochs, "epochs", 0),
+            checks.count(batch_size, "batch_size"),
+        )
         patience = None if patience is None else checks.count(patience, "patience", 0)
         if on_epoch is not None and not callable(on_epoch):
             raise TypeError("on_epoch must be a function of (epoch, figures).")

@@ -109,7 +109,7 @@ class Module:
         """Everything but the parameters' values: equal for Modules that compute alike."""
         parameters = {id(parameter): name for name, parameter in self.named_parameters()}
 
-        def describe(item: Any) -> Hashable:
+        def describe(item: Any) -> Any:
             if isinstance(item, Module):
                 return type(item), item._training
             if id(item) in parameters:
@@ -117,14 +117,18 @@ class Module:
             return item if isinstance(item, int | float | str) else id(item)
 
         walk = [("", self, False), *self._walk()]
-        return tuple((name, describe(item)) for name, item, _ in walk if not _is_scratch(name, item))
+        return tuple(
+            (name, describe(item)) for name, item, _ in walk if not _is_scratch(name, item)
+        )
 
     def _state_places(self) -> Iterator[tuple[str, Any]]:
         for name, item, held in self._walk():
             if held or (isinstance(item, Value) and item._is_state):
                 yield name, item
 
-    def _walk(self, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Any, bool]]:
+    def _walk(
+        self, prefix: str = "", seen: set[int] | None = None
+    ) -> Iterator[tuple[str, Any, bool]]:
         """Everything inside, with its dotted name and whether it is a held parameter."""
         seen = {id(self)} if seen is None else seen
         for place, item in _contents(vars(self), "", seen):
@@ -155,7 +159,7 @@ def _contents(container: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str
 
 
 def _substituted(item: Any, new: dict[int, Any], twins: dict[int, Any]) -> Any:
-    """`item` with each object whose id is in `new` replaced, copying only Modules and containers."""
+    """`item` with the objects in `new`, by id, replaced. Copies only Modules and containers."""
     if id(item) in new or id(item) in twins:
         return new[id(item)] if id(item) in new else twins[id(item)]
     if isinstance(item, Module):

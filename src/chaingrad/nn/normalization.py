@@ -64,7 +64,9 @@ class BatchNorm(Normalization):
     ) -> None:
         super().__init__(n, eps, dtype=dtype)
         self.momentum = checks.number(momentum, "momentum", below=np.nextafter(1, 2))
-        self.running_mean = Value(np.zeros_like(self.bias), name="running_mean", requires_grad=False)
+        self.running_mean = Value(
+            np.zeros_like(self.bias), name="running_mean", requires_grad=False
+        )
         self.running_var = Value(np.ones_like(self.bias), name="running_var", requires_grad=False)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -91,11 +91,15 @@ class Objective:
         with no_grad(), evaluating(model), np.errstate(all="ignore"):
             output, scores = map(data_of, self.scores(model, x[:2]))
             if np.shape(output)[:1] != (len(x[:2]),):
-                raise ValueError(f"The model turned {len(x[:2])} samples into shape {np.shape(output)}.")
+                raise ValueError(
+                    f"The model turned {len(x[:2])} samples into shape {np.shape(output)}."
+                )
             if self.is_built_in:
                 for start in range(0, len(y), 8 * EVALUATION_BATCH):
                     targets = y[start : start + 8 * EVALUATION_BATCH]
-                    self.loss(np.broadcast_to(scores[0], (len(targets), *scores.shape[1:])), targets)
+                    self.loss(
+                        np.broadcast_to(scores[0], (len(targets), *scores.shape[1:])), targets
+                    )
             self.measure(output, y[:2])
 
     def _accuracy(self, output: Array, y: Array) -> Any:

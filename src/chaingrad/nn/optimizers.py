@@ -68,7 +68,9 @@ class Optimizer:
 
     def rates(self) -> tuple[float, ...]:
         """The numbers that change from step to step."""
-        return (checks.number(self.lr(self.steps), "lr(step)") if callable(self.lr) else float(self.lr),)
+        return (
+            checks.number(self.lr(self.steps), "lr(step)") if callable(self.lr) else float(self.lr),
+        )
 
     def update(
         self, vector: Tensor, gradient: Tensor, moments: Sequence[Tensor], rates: Sequence[Any]
@@ -169,4 +171,8 @@ class AdamW(Adam):
         return vector * (1 - lr * self.weight_decay), gradient
 
 
-OPTIMIZERS: dict[str, Callable[[Iterable[Value]], Optimizer]] = {"sgd": SGD, "adam": Adam, "adamw": AdamW}
+OPTIMIZERS: dict[str, Callable[[Iterable[Value]], Optimizer]] = {
+    "sgd": SGD,
+    "adam": Adam,
+    "adamw": AdamW,
+}

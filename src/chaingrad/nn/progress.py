@@ -27,4 +27,7 @@ def progress(epochs: int, verbose: bool) -> Iterator[Callable[[dict[str, float]]
         yield advance
     if not watched:
         elapsed = time.monotonic() - began
-        print(tqdm.format_meter(done, epochs, elapsed, ascii=True, unit="epoch", postfix=latest), file=sys.stderr)
+        print(
+            tqdm.format_meter(done, epochs, elapsed, ascii=True, unit="epoch", postfix=latest),
+            file=sys.stderr,
+        )

@@ -26,7 +26,9 @@ class Sequential(Model):
     (5, 2)
     """
 
-    def __init__(self, layers: Iterable[Callable[[Any], Any] | str], *, seed: int | None = None) -> None:
+    def __init__(
+        self, layers: Iterable[Callable[[Any], Any] | str], *, seed: int | None = None
+    ) -> None:
         if callable(layers):
             raise TypeError("Sequential takes a list of layers: nn.Sequential([first, second]).")
         self.layers: list[Any] = [as_activation(layer) for layer in layers]
@@ -100,7 +102,10 @@ def _describe(layer: Any) -> dict[str, Any] | None:
         activation = layer.activation and _describe(layer.activation)
         if layer.activation is not None and (activation or {}).get("type") != "activation":
             return None
-        settings |= {"activation": activation and activation["name"], "bias": layer.bias is not None}
+        settings |= {
+            "activation": activation and activation["name"],
+            "bias": layer.bias is not None,
+        }
     return {"type": kind.__name__, **settings}
 
 

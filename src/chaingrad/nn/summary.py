@@ -17,7 +17,14 @@ class Summary(str):
             if name or owned.get(name):
                 activation = getattr(module, "activation", None)
                 count = sum(parameter.size for parameter in owned.get(name, {}).values())
-                rows.append((name or "(model)", module._title(), name_of(activation) if activation else "", f"{count:,}"))
+                rows.append(
+                    (
+                        name or "(model)",
+                        module._title(),
+                        name_of(activation) if activation else "",
+                        f"{count:,}",
+                    )
+                )
         rows.append(("total", "", "", f"{sum(p.size for p in model.parameters()):,}"))
         a, b, c, d = (max(map(len, column)) for column in zip(*rows))
         lines = [f"{w:{a}}  {x:{b}}  {y:{c}}  {z:>{d}}" for w, x, y, z in rows]

@@ -31,7 +31,9 @@ def save(model: Module, path: PathLike, architecture: Any) -> None:
         "version": str(VERSION),
         "architecture": json.dumps(architecture),
         "frozen": json.dumps([name for name in state if name not in trainable]),
-        "shared": json.dumps(dict(_second_names(model, "", first_name | modules)) if architecture else {}),
+        "shared": json.dumps(
+            dict(_second_names(model, "", first_name | modules)) if architecture else {}
+        ),
     }
     # safetensors scrambles an array that is not in C order, and refuses a NumPy scalar.
     tensors = {name: np.array(data_of(item), order="C") for name, item in state.items()}
@@ -53,12 +55,14 @@ def read(path: PathLike) -> Saved:
 
     Path(path).open("rb").close()  # a missing file or a folder gets Python's usual error
     try:
-        with safe_open(path, framework="numpy") as file:  # type: ignore[no-untyped-call]
+        with safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
             _check_format(metadata, path)
             return Saved({name: file.get_tensor(name) for name in file.keys()}, metadata)  # noqa: SIM118
     except (SafetensorError, TypeError) as error:
-        raise ValueError(f"{path} is truncated, damaged or not a safetensors file: {error}") from error
+        raise ValueError(
+            f"{path} is truncated, damaged or not a safetensors file: {error}"
+        ) from error
 
 
 def _check_format(metadata: dict[str, str], path: PathLike) -> None:
@@ -78,9 +82,11 @@ def restore(model: Module, saved: Saved, path: PathLike) -> None:
     faults = [f"{name} is missing from the file" for name in state if name not in tensors]
     faults += [f"the model has no {name}" for name in tensors if name not in state]
     faults += [
-        f"{name} is {tensor.dtype} of shape {tensor.shape} in the file, but {item.dtype} of shape {item.shape} in the model"
+        f"{name} is {tensor.dtype} of shape {tensor.shape} in the file, "
+        f"but {item.dtype} of shape {item.shape} in the model"
         for name, item in state.items()
-        if (tensor := tensors.get(name)) is not None and (tensor.shape, tensor.dtype) != (item.shape, item.dtype)
+        if (tensor := tensors.get(name)) is not None
+        and (tensor.shape, tensor.dtype) != (item.shape, item.dtype)
     ]
     if faults:
         more = f"; and {len(faults) - 3} more" * (len(faults) > 3)

@@ -23,7 +23,7 @@ class Composed(Protocol[P]):
     __name__: str
 
     @overload
-    def __call__(self, x: Value, /, *args: P.args, **kwargs: P.kwargs) -> Value: ...  # type: ignore[overload-overlap]
+    def __call__(self, x: Value, /, *args: P.args, **kwargs: P.kwargs) -> Value: ...
     @overload
     def __call__(self, x: ArrayLike, /, *args: P.args, **kwargs: P.kwargs) -> Array: ...
 

@@ -53,7 +53,7 @@ def _cofactors(a: Array, *directions: Array) -> Tensor:
         points = np.polynomial.chebyshev.chebpts1(n)
         weights = np.linalg.inv(np.vander(points, increasing=True))[1] / scale
         slope = sum(w * _cofactors(a + t * scale * last, *rest) for t, w in zip(points, weights))
-        return slope.astype(a.dtype)
+        return np.asarray(slope, a.dtype)
     u, s, vt = np.linalg.svd(a)
     sign, eye = _per_matrix(np.sign(np.linalg.det(u @ vt))), np.eye(n, dtype=a.dtype)
     if not directions:

@@ -19,7 +19,7 @@ def _sum_of_squares(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
     if len(axes) == x.ndim and not keepdims:
         flat = x.ravel("K")
         return flat.dot(flat)
-    return np.add.reduce(x * x, axes, None, None, keepdims)
+    return np.add.reduce(x * x, axes, keepdims=keepdims)
 
 
 @np.errstate(all="ignore")
@@ -99,5 +99,7 @@ def _vector_norm(x: Tensor, order: float, axis: int) -> Tensor:
 def _matrix_norm(a: Tensor, order: Any) -> Tensor:
     if order == "nuc":
         return np.sum(singular_values(a), -1)
-    sizes = singular_values(a) if abs(order) == 2 else np.sum(np.abs(a), -2 if abs(order) == 1 else -1)
+    sizes = (
+        singular_values(a) if abs(order) == 2 else np.sum(np.abs(a), -2 if abs(order) == 1 else -1)
+    )
     return (np.max if order > 0 else np.min)(sizes, -1)

@@ -13,7 +13,7 @@ from chaingrad.ops.composing import axes_of, composed
 @np.errstate(invalid="ignore", over="ignore")
 def _below_max(x: Array, axes: Shape) -> tuple[Tensor, Tensor]:
     """x minus its maximum, and that maximum. Elements at +inf tie at 0."""
-    top = np.maximum.reduce(x, axes, None, None, True, -np.inf)
+    top = np.maximum.reduce(x, axes, keepdims=True, initial=-np.inf)
     shifted = x - top
     return shifted if np.isfinite(top).all() else np.where(x == np.inf, 0, shifted), top
 
@@ -21,13 +21,13 @@ def _below_max(x: Array, axes: Shape) -> tuple[Tensor, Tensor]:
 def _log_total(shifted: Array, axes: Shape) -> Tensor:
     # The maximum's own term is 1, and leaving it to log1p keeps what the others add.
     tops = shifted == 0
-    rest = np.add.reduce(np.exp(shifted) - tops, axes, None, None, True)
-    return np.log1p(rest + (np.add.reduce(tops, axes, rest.dtype, None, True) - 1))
+    rest = np.add.reduce(np.exp(shifted) - tops, axes, keepdims=True)
+    return np.log1p(rest + (np.add.reduce(tops, axes, rest.dtype, keepdims=True) - 1))
 
 
 def _softmax(x: Array, axes: Shape) -> Tensor:
     weights = np.exp(_below_max(x, axes)[0])
-    return weights / np.add.reduce(weights, axes, None, None, True)
+    return weights / np.add.reduce(weights, axes, keepdims=True)
 
 
 def _log_softmax(x: Array, axes: Shape) -> Tensor:
@@ -41,10 +41,16 @@ def _logsumexp(x: Array, axes: Shape) -> Tensor:
     return np.where(np.isinf(top), top, top + _log_total(shifted, axes))
 
 
-def _balanced(flow: Tensor, dominant: Tensor, axes: Shape) -> Tensor:
+def _balance(flow: Array, dominant: Array, axes: Shape) -> Tensor:
     """These gradients sum to zero, which gives the dominant class's without cancellation."""
-    rest = where(dominant, 0, flow)
-    return where(dominant, -total(rest, axes, True), rest)
+    if not dominant.any():
+        return flow
+    rest = np.where(dominant, 0, flow)
+    return np.where(dominant, -np.add.reduce(rest, axes, keepdims=True), rest)
+
+
+def _balance_rule(g: Tensor, out: Tensor, flow: Tensor, dominant: Tensor, axes: Shape) -> Tensor:
+    return where(dominant, 0, g - total(where(dominant, g, 0), axes, True))
 
 
 def _logsumexp_rule(g: Tensor, out: Tensor, x: Tensor, axes: Shape) -> Tensor:
@@ -52,15 +58,16 @@ def _logsumexp_rule(g: Tensor, out: Tensor, x: Tensor, axes: Shape) -> Tensor:
     return g * normalized(where(out == -np.inf, 0, x), axes)
 
 
+balance = Op("balance", _balance, _balance_rule, None, latex="{0}", reach="moves")
 normalized: Op = Op(
     "softmax",
     _softmax,
-    lambda g, out, x, axes: _balanced(out * (g - total(g * out, axes, True)), out > 0.75, axes),
+    lambda g, out, x, axes: balance(out * (g - total(g * out, axes, True)), out > 0.75, axes),
 )
 log_normalized = Op(
     "log_softmax",
     _log_softmax,
-    lambda g, out, x, axes: _balanced(g - np.exp(out) * total(g, axes, True), out > -0.25, axes),
+    lambda g, out, x, axes: balance(g - np.exp(out) * total(g, axes, True), out > -0.25, axes),
 )
 log_total = Op("logsumexp", _logsumexp, _logsumexp_rule)
 

@@ -29,25 +29,27 @@ def _center(x: Tensor, axes: Shape) -> Tensor:
         return x
     # Measured from the first element, equal numbers give exact zeros; their mean may round.
     offsets = x - x[tuple([slice(1 if axis in axes else None) for axis in range(x.ndim)])]
-    offsets = offsets - np.add.reduce(offsets, axes, None, None, True) / count(x.shape, axes)
+    offsets = offsets - np.add.reduce(offsets, axes, keepdims=True) / count(x.shape, axes)
     return offsets
 
 
 _count_true = Op(
     "count_nonzero",
-    lambda mask, axes: np.count_nonzero(mask, None if len(axes) == mask.ndim else axes, keepdims=len(axes) < mask.ndim),
+    lambda mask, axes: np.count_nonzero(
+        mask, None if len(axes) == mask.ndim else axes, keepdims=len(axes) < mask.ndim
+    ),
     None,
 )
 mean_over = Op(
     "mean",
-    lambda x, axes, keepdims: np.add.reduce(x, axes, None, None, keepdims) / count(x.shape, axes),
+    lambda x, axes, keepdims: np.add.reduce(x, axes, keepdims=keepdims) / count(x.shape, axes),
     lambda g, out, x, axes, keepdims: broadcast(
         restore_axes(g, x.shape, axes) / count(x.shape, axes), x.shape
     ),
     reach="moves",
 )
-largest = Op("max", lambda x, axes, keep: np.maximum.reduce(x, axes, None, None, keep), _extreme_rule)
-smallest = Op("min", lambda x, axes, keep: np.minimum.reduce(x, axes, None, None, keep), _extreme_rule)
+largest = Op("max", lambda x, axes, keep: np.maximum.reduce(x, axes, keepdims=keep), _extreme_rule)
+smallest = Op("min", lambda x, axes, keep: np.minimum.reduce(x, axes, keepdims=keep), _extreme_rule)
 center: Op = Op("center", _center, lambda g, out, x, axes: center(g, axes), reach="moves")
 
 

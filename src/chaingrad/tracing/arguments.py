@@ -28,18 +28,26 @@ def conformed(leaf: Any, example: Any, name: str) -> Any:
     """`leaf` as the same kind of input as `example`, or an error that says how it differs."""
     if not is_live(example):
         if leaf is not example and not (type(leaf) is type(example) and leaf == example):
-            raise ValueError(f"{name} was {example!r} when this program was recorded, not {leaf!r}.")
+            raise ValueError(
+                f"{name} was {example!r} when this program was recorded, not {leaf!r}."
+            )
         return leaf
     given, wanted = as_array(data_of(leaf), name), np.asarray(example)
     untyped = isinstance(leaf, int | float | list | tuple)
     if given.shape != wanted.shape or not (
-        np.can_cast(given.dtype, wanted.dtype, "same_kind") if untyped else given.dtype == wanted.dtype
+        np.can_cast(given.dtype, wanted.dtype, "same_kind")
+        if untyped
+        else given.dtype == wanted.dtype
     ):
         raise ValueError(
             f"This program was recorded with {name} of shape {wanted.shape} and dtype "
             f"{wanted.dtype}, but got shape {given.shape} and dtype {given.dtype}. Trace it again."
         )
-    return type(example)(given) if type(example) in (float, int) else given.astype(wanted.dtype, copy=False)[()]
+    return (
+        type(example)(given)
+        if type(example) in (float, int)
+        else given.astype(wanted.dtype, copy=False)[()]
+    )
 
 
 def reader(tree: Tree) -> Reader:
@@ -52,7 +60,7 @@ def reader(tree: Tree) -> Reader:
     readers = [None if child is LEAF else reader(child) for child in tree.children]
 
     def read(nest: Any) -> list[Any]:
-        leaves = []
+        leaves: list[Any] = []
         for read_child, part in zip(readers, parts(nest)):
             leaves += (part,) if read_child is None else read_child(part)
         return leaves
@@ -63,7 +71,11 @@ def reader(tree: Tree) -> Reader:
 def _parts_reader(tree: Tree) -> Reader:
     count = len(tree.children)
     configuration = tree.template.configuration() if tree.kind == "module" else None
-    by_key = operator.itemgetter(*tree.keys) if len(tree.keys) > 1 else lambda d: [d[k] for k in tree.keys]
+    by_key = (
+        operator.itemgetter(*tree.keys)
+        if len(tree.keys) > 1
+        else lambda d: [d[k] for k in tree.keys]
+    )
     keys = set(tree.keys)
 
     def refuse(expected: str) -> Any:

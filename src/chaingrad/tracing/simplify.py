@@ -62,21 +62,32 @@ def _rewrite(op: Op, inputs: list[Any], step: Step) -> tuple[Op, list[Any]]:
     if op in OPERATORS and op is not matmul and len(inputs) == 2:
         for i in (0, 1) if step.shape else ():
             small = _before_broadcast(inputs[i])
-            if small is not inputs[i] and np.broadcast_shapes(_shape(small), _shape(inputs[1 - i])) == step.shape:
+            if (
+                small is not inputs[i]
+                and np.broadcast_shapes(_shape(small), _shape(inputs[1 - i])) == step.shape
+            ):
                 inputs[i] = small
         if op is multiply or op is gate:
             for factor, other in (inputs, inputs[::-1]):
-                if isinstance(factor, int | float | np.generic) and _alike(other, step):
-                    if factor == 1 or factor == -1:
-                        return identity if factor == 1 else negative, [other]
+                unit = isinstance(factor, int | float | np.generic) and factor in (1, -1)
+                if unit and _alike(other, step):
+                    return identity if factor == 1 else negative, [other]
     return op, inputs
 
 
 def _before_broadcast(item: Any) -> Any:
     """An operator broadcasts by itself, so it can take the smaller operand."""
     if type(item) is Step:
-        return item.inputs[0] if item.op is broadcast and hasattr(item.inputs[0].example, "dtype") else item
-    if isinstance(item, np.ndarray) and item.size and item.tobytes() == item.flat[0].tobytes() * item.size:
+        return (
+            item.inputs[0]
+            if item.op is broadcast and hasattr(item.inputs[0].example, "dtype")
+            else item
+        )
+    if (
+        isinstance(item, np.ndarray)
+        and item.size
+        and item.tobytes() == item.flat[0].tobytes() * item.size
+    ):
         return item.flat[0]
     return item
 

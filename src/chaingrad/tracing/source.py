@@ -32,8 +32,14 @@ class Source:
         self._name_of = {step: self._names.fresh(step.name or "value") for step in inputs}
         self._speller = Speller(self._names, self._read, fast and 2 * scalars > len(steps))
         header = _wrapped(f"def program({', '.join(self._name_of.values())}):")
-        body = [*self._conversions(inputs), *self._assignments(steps, results), self._return(results)]
-        self.text = "".join(f"{line}\n" for line in self._legend()) + "\n    ".join([header, *body]) + "\n"
+        body = [
+            *self._conversions(inputs),
+            *self._assignments(steps, results),
+            self._return(results),
+        ]
+        self.text = (
+            "".join(f"{line}\n" for line in self._legend()) + "\n    ".join([header, *body]) + "\n"
+        )
         exec(compile(self.text, "<chaingrad program>", "exec"), self._names.namespace)
         self.function: Callable[..., tuple[Any, ...]] = self._names.namespace["program"]
 
@@ -78,7 +84,9 @@ class Source:
         for result in results:
             text = self._speller.as_numpy(result)[0]
             if type(result) is Step and result.shape:
-                text = text if _is_new_array(result) and result not in returned else f"{text}.copy()"
+                text = (
+                    text if _is_new_array(result) and result not in returned else f"{text}.copy()"
+                )
                 returned.add(result)
             parts.append(f"{text}.copy()" if isinstance(result, np.ndarray) else text)
         return _wrapped(f"return ({', '.join(parts)}{',' * (len(parts) == 1)})")
@@ -98,7 +106,9 @@ def _lines(steps: Sequence[Step], results: Sequence[Any]) -> dict[Step, list[Ste
     temporary's memory by itself.
     """
     uses = Counter([x for step in steps for x in step.inputs if type(x) is Step])
-    uses.update([x for step in steps if step.op is rectifier and not step.shape for x in step.inputs])
+    uses.update(
+        [x for step in steps if step.op is rectifier and not step.shape for x in step.inputs]
+    )
     uses.update([x for x in results if type(x) is Step] * 2)
     reads: dict[Step, list[Step]] = {}
     inlined: dict[Step, tuple[int, list[Step]]] = {}  # with its rough width
@@ -135,4 +145,6 @@ def _is_new_array(step: Step) -> bool:
 def _wrapped(line: str) -> str:
     if "'" in line or '"' in line:  # a break must not fall inside a string
         return line
-    return "\n        ".join(textwrap.wrap(line, 92, break_long_words=False, break_on_hyphens=False))
+    return "\n        ".join(
+        textwrap.wrap(line, 92, break_long_words=False, break_on_hyphens=False)
+    )

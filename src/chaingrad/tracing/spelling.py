@@ -96,7 +96,9 @@ class Speller:
 
     def _constant(self, item: Any) -> Expression:
         if item is None or item is ... or type(item) in (bool, int, str):
-            return "..." if item is ... else repr(item), 4 if type(item) is int and item < 0 else ATOM
+            return "..." if item is ... else repr(item), 4 if type(
+                item
+            ) is int and item < 0 else ATOM
         if type(item) is float and math.isfinite(item):
             return repr(item), ATOM if math.copysign(1, item) > 0 else 4
         if type(item) is tuple:

@@ -40,13 +40,15 @@ class Step:
 class Tape:
     """What a function did: `steps` lead from `inputs` to `outputs`."""
 
-    def __init__(self, f: Callable[..., Sequence[Any]], arguments: Sequence[Any], names: Sequence[str] = ()) -> None:
+    def __init__(
+        self, f: Callable[..., Sequence[Any]], arguments: Sequence[Any], names: Sequence[str] = ()
+    ) -> None:
         self.steps: list[Step] = []
         self.inputs: list[Step] = []  # the arguments, then one per source
         self.sources: list[Callable[[], Any]] = []  # live Values and random draws
         self.assumptions: list[tuple[Callable[[], bool], str]] = []
         self.gradients: list[Step] = []  # where a NaN calls for the guarded program
-        self._live: list[Node] = []
+        self.live: dict[Step, Node] = {}  # the inputs that are read from Values
         self._step_of: dict[Node, Step] = {}
         self._gradient_of: dict[Node, Any] = {}
         self._assigned: dict[Node, tuple[Any, bool]] = {}  # with what they held before
@@ -83,7 +85,7 @@ class Tape:
                 step.name = item._label[0] if item._label else None
                 self.inputs.append(step)
                 self.sources.append(partial(data_of, item))
-                self._live.append(item)
+                self.live[step] = item
         return step
 
     def _record(self, op: Op, inputs: Sequence[Any], node: Node) -> Node:
@@ -172,11 +174,13 @@ class Tape:
 
         def same(a: Any, b: Any) -> bool:
             if type(a) is not Step or type(b) is not Step:
-                return fingerprint(a) == fingerprint(b)
+                return bool(fingerprint(a) == fingerprint(b))
             return twin[a] is b if a in twin else same(a.example, b.example)
 
         def all_same(left: Sequence[Any], right: Sequence[Any]) -> bool:
-            return len(left) == len(right) and all(a is b or same(a, b) for a, b in zip(left, right))
+            return len(left) == len(right) and all(
+                a is b or same(a, b) for a, b in zip(left, right)
+            )
 
         return (
             (len(self.inputs), len(self.steps)) == (len(other.inputs), len(other.steps))
@@ -185,7 +189,7 @@ class Tape:
                 (a.op is b.op or same(a.op, b.op)) and all_same(a.inputs, b.inputs)
                 for a, b in zip(self.steps, other.steps)
             )
-            and list(map(id, self._live)) == list(map(id, other._live))
+            and list(map(id, self.live.values())) == list(map(id, other.live.values()))
         )
 
 

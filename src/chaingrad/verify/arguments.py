@@ -27,7 +27,8 @@ class Arguments:
         paths = [(self._top[first], *rest) for first, *rest in self._tree.paths()]
         short = Counter(map(_short_name, paths))
         self.paths = {
-            (_short_name if short[_short_name(path)] == 1 else full_name)(path): path for path in paths
+            (_short_name if short[_short_name(path)] == 1 else full_name)(path): path
+            for path in paths
         }
         self.leaves = dict(zip(self.paths, map(_clean, leaves)))
         for name, item in zip(self._top, given):
@@ -56,7 +57,9 @@ class Arguments:
             parts = [(self._locate(key), claim) for key, claim in result.items()]
         elif isinstance(result, tuple | list) and self._is_per_argument(result):
             if len(result) > len(self._top):
-                raise ValueError(f"hand returned {len(result)} gradients for {len(self._top)} arguments.")
+                raise ValueError(
+                    f"hand returned {len(result)} gradients for {len(self._top)} arguments."
+                )
             parts = [((name,), claim) for name, claim in zip(self._top, result)]
         else:
             parts = [(first, result)]
@@ -99,7 +102,14 @@ class Arguments:
             name = next(iter(below), str(path[0]))
             claim = [data_of(item) for item in claim] if isinstance(claim, list) else data_of(claim)
             what = f"The claimed gradient of {name}"
-            return [(name, claim if isinstance(claim, np.ndarray) and claim.dtype.kind == "f" else as_array(claim, what))]
+            return [
+                (
+                    name,
+                    claim
+                    if isinstance(claim, np.ndarray) and claim.dtype.kind == "f"
+                    else as_array(claim, what),
+                )
+            ]
         if is_module(claim):
             claim = dict(claim.named_parameters())
         if not isinstance(claim, dict | list | tuple):

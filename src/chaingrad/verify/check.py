@@ -23,7 +23,12 @@ from chaingrad.verify.report import Finding, Report
 
 
 def check_gradient(
-    f: Callable[..., Any], hand: Any, /, *args: Any, options: CheckOptions | None = None, **kwargs: Any
+    f: Callable[..., Any],
+    hand: Any,
+    /,
+    *args: Any,
+    options: CheckOptions | None = None,
+    **kwargs: Any,
 ) -> Report:
     """Check a hand-derived gradient of the scalar function `f`, and say what is wrong with it.
 
@@ -44,7 +49,12 @@ def check_gradient(
 
 
 def assert_gradient(
-    f: Callable[..., Any], hand: Any, /, *args: Any, options: CheckOptions | None = None, **kwargs: Any
+    f: Callable[..., Any],
+    hand: Any,
+    /,
+    *args: Any,
+    options: CheckOptions | None = None,
+    **kwargs: Any,
 ) -> None:
     """`check_gradient` for tests: raises AssertionError with the report unless it passes.
 
@@ -106,7 +116,7 @@ def gradcheck(
 
 
 class _Weighted:
-    """`f`'s results times fixed random weights, summed. Equal weights would miss a wrong softmax."""
+    """`f`'s results times fixed random weights, summed. Ones would miss a wrong softmax."""
 
     def __init__(self, f: Callable[..., Any], options: CheckOptions | None) -> None:
         self.__name__ = getattr(f, "__name__", "f")
@@ -137,7 +147,11 @@ def _holds_floats(argument: Any) -> bool:
 
 @np.errstate(all="ignore")
 def _check(
-    f: Callable[..., Any], hand: Any, arguments: Arguments, options: CheckOptions | None, may_trace: bool
+    f: Callable[..., Any],
+    hand: Any,
+    arguments: Arguments,
+    options: CheckOptions | None,
+    may_trace: bool,
 ) -> Report:
     if not isinstance(options := options or CheckOptions(), CheckOptions):
         raise TypeError("options must be a cg.CheckOptions.")
@@ -167,10 +181,14 @@ def _claimed_names(problem: Problem) -> list[str]:
     try:
         return list(problem.claims(leaves))
     except (TypeError, ValueError) as error:
-        whole = [k for k, x in leaves.items() if isinstance(x, np.ndarray | tuple) and not is_float(x)]
+        whole = [
+            k for k, x in leaves.items() if isinstance(x, np.ndarray | tuple) and not is_float(x)
+        ]
         for chosen in (whole[:1], whole):
             with contextlib.suppress(Exception):
-                return list(problem.claims(leaves | {k: np.array(leaves[k], float) for k in chosen}))
+                return list(
+                    problem.claims(leaves | {k: np.array(leaves[k], float) for k in chosen})
+                )
         raise error
 
 
@@ -181,7 +199,9 @@ def _check_symmetric(problem: Problem) -> None:
             raise unknown_name(name, leaves)
         matrix = np.asarray(leaves[name])
         square = matrix.ndim >= 2 and matrix.shape[-1] == matrix.shape[-2]
-        if not square or not np.allclose(matrix, matrix.mT, rtol=1e-5, atol=1e-7 * np.abs(matrix).max(initial=0)):
+        if not square or not np.allclose(
+            matrix, matrix.mT, rtol=1e-5, atol=1e-7 * np.abs(matrix).max(initial=0)
+        ):
             raise ValueError(f"{name} is declared symmetric, but is not a symmetric matrix.")
 
 

@@ -24,7 +24,7 @@ def diagnose(points: Sequence[Point], names: Sequence[str]) -> dict[str, Fault]:
     faults = {}
     for name in names:
         if found := omissions.get(name):
-            sentence = f"It is exactly what results without that, {found.where}." * bool(found.where)
+            sentence = f"The step is at {found.where}." * bool(found.where)
             faults[name] = Fault(found.cause, found.summary, sentence, found.step)
         else:
             faults[name] = simple[name] or _by_elements(points, name, finished)
@@ -32,7 +32,10 @@ def diagnose(points: Sequence[Point], names: Sequence[str]) -> dict[str, Fault]:
 
 
 def _holds(
-    points: Sequence[Point], name: str, change: Callable[[Array], Array], truth_of: str | None = None
+    points: Sequence[Point],
+    name: str,
+    change: Callable[[Array], Array],
+    truth_of: str | None = None,
 ) -> bool:
     """Whether the claim, once changed, is the truth at every point."""
     other = truth_of or name
@@ -51,9 +54,13 @@ def _simple_faults(points: Sequence[Point], name: str) -> Iterator[Fault]:
     shape, claimed_shape = given.shape(name), given.claimed[name].shape
     for point in points:
         broken = ~np.isfinite(point.claimed[name])
-        if broken.any() and (broken.shape != point.expected[name].shape or (broken & point.wrong_elements(name)).any()):
+        if broken.any() and (
+            broken.shape != point.expected[name].shape
+            or (broken & point.wrong_elements(name)).any()
+        ):
             place = "" if point is given else " at a point nearby"
-            detail = f"{broken.sum()} of {broken.size} elements are{place}; look for an overflow, 0/0 or log(0)."
+            detail = f"{broken.sum()} of {broken.size} elements are not finite{place}."
+            detail += " Look for an overflow, 0/0 or log(0)."
             yield Fault("nonfinite", "is NaN or infinite", detail)
     if _holds(points, name, np.negative):
         yield Fault("sign", "has the opposite sign")
@@ -70,14 +77,18 @@ def _simple_faults(points: Sequence[Point], name: str) -> Iterator[Fault]:
         yield _factor_fault(given, name, factor)
 
 
-def _shape_fault(points: Sequence[Point], name: str, claimed: tuple[int, ...], shape: tuple[int, ...]) -> Fault:
+def _shape_fault(
+    points: Sequence[Point], name: str, claimed: tuple[int, ...], shape: tuple[int, ...]
+) -> Fault:
     shapes = f"has shape {claimed}, not {shape}"
     long_axes = [axis for axis, size in enumerate(claimed) if size > 1][:8]
     for count in range(len(long_axes) + 1):
         for axes in itertools.combinations(long_axes, count):
             rest = [size for axis, size in enumerate(claimed) if size > 1 and axis not in axes]
             if rest == [size for size in shape if size != 1] and _holds(
-                points, name, lambda x, axes=axes: np.sum(x, axes).reshape(shape)  # type: ignore[misc]
+                points,
+                name,
+                lambda x, axes=axes: np.sum(x, axes).reshape(shape),  # type: ignore[misc]
             ):
                 if not axes:
                     return Fault("shape", shapes, "Its numbers are right.")
@@ -92,7 +103,9 @@ def _constant_factor(points: Sequence[Point], name: str) -> float | None:
     for point in points:
         claim, truth = point.as_measured(name, point.claim(name)), point.truth(name)
         ratios.append(np.ravel(claim.value / truth.value))
-        blurs.append(np.ravel(claim.error / np.abs(claim.value) + truth.error / np.abs(truth.value)))
+        blurs.append(
+            np.ravel(claim.error / np.abs(claim.value) + truth.error / np.abs(truth.value))
+        )
     ratio, blur = np.concatenate(ratios), np.concatenate(blurs)
     usable = np.isfinite(ratio) & (ratio != 0) & (blur < 0.02)
     if not usable.any():
@@ -115,7 +128,9 @@ def _factor_fault(given: Point, name: str, factor: float) -> Fault:
     for data, leaf in given.leaves.items():
         batched = data not in given.problem.names and isinstance(leaf, np.ndarray)
         if batched and np.isclose(len(leaf), count, rtol=1e-9):
-            slip = "sums where f takes a mean" if abs(factor) > 1 else "divides by it once too often"
+            slip = (
+                "sums where f takes a mean" if abs(factor) > 1 else "divides by it once too often"
+            )
             detail = f"{len(leaf)} is the length of {data}: perhaps the derivation {slip}."
             return Fault("factor", f"{summary}; {len(leaf)} is the batch size", detail)
     return Fault("factor", summary)
@@ -125,7 +140,9 @@ def _by_elements(points: Sequence[Point], name: str, search_finished: bool) -> F
     masks = [point.wrong_elements(name) for point in points]
     point, its_mask = next((p, mask) for p, mask in zip(points, masks) if mask.any())
     claimed, expected = point.as_measured(name, point.claim(name)).value, point.expected[name]
-    worst = np.argsort(-np.where(its_mask, np.abs(claimed - expected), -1), axis=None, kind="stable")
+    worst = np.argsort(
+        -np.where(its_mask, np.abs(claimed - expected), -1), axis=None, kind="stable"
+    )
     listed = []
     for flat in worst[: min(its_mask.sum(), 8)]:
         place = np.unravel_index(flat, expected.shape)
@@ -134,7 +151,9 @@ def _by_elements(points: Sequence[Point], name: str, search_finished: bool) -> F
         listed.append(f"{label} is {claimed[place]:.9g}, not {expected[place]:.9g}")
     nearby = "" if point is points[0] else "Right at the given point, but nearby "
     wrong = np.logical_or.reduce(masks)
-    right = ~wrong & np.logical_or.reduce([np.abs(p.expected[name]) > 1e3 * p.truth(name).error for p in points])
+    right = ~wrong & np.logical_or.reduce(
+        [np.abs(p.expected[name]) > 1e3 * p.truth(name).error for p in points]
+    )
     few = wrong.sum() < right.sum() or (right.any() and 4 * wrong.sum() <= wrong.size)
     if few and name not in point.directions:
         summary = f"is wrong in {wrong.sum()} of {wrong.size} elements"

@@ -46,7 +46,11 @@ class Differences:
     """Derivatives of `f` at `x`, each with a bound on its error. NaN where there is none."""
 
     def __init__(
-        self, f: Callable[[Array], float], x: Array, rng: "np.random.Generator", symmetric: bool = False
+        self,
+        f: Callable[[Array], float],
+        x: Array,
+        rng: "np.random.Generator",
+        symmetric: bool = False,
     ) -> None:
         self._f, self._x, self._rng = f, np.asarray(x), rng
         self._constrain = symmetrized if symmetric else np.asarray

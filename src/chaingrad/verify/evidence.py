@@ -47,7 +47,9 @@ class Estimate(NamedTuple):
 class Point:
     """Rounding is estimated only when it is asked for, which a right derivation seldom needs."""
 
-    def __init__(self, problem: Problem, leaves: dict[str, Any], rng: "np.random.Generator") -> None:
+    def __init__(
+        self, problem: Problem, leaves: dict[str, Any], rng: "np.random.Generator"
+    ) -> None:
         self.problem, self.leaves = problem, leaves
         self.value = as_scalar(problem.f(leaves))
         if not math.isfinite(self.value):
@@ -141,7 +143,11 @@ class Point:
         for name, claimed in self.claimed.items():
             errors[name] = spread([self.constrained(name, run[name]) for run in runs], claimed)
             if self._given[name].dtype == np.float32:
-                errors[name] += 16 * np.finfo(np.float32).eps * np.max(np.abs(np.nan_to_num(claimed, posinf=0, neginf=0)), initial=0)
+                errors[name] += (
+                    16
+                    * np.finfo(np.float32).eps
+                    * np.max(np.abs(np.nan_to_num(claimed, posinf=0, neginf=0)), initial=0)
+                )
             followed = runs and all(isinstance(run[name], Jittery) for run in runs)
             if not followed and name in self.leaves and claimed.shape == self.shape(name):
                 # Arithmetic outside NumPy was not jittered, so allow what would not show in f.
@@ -161,7 +167,9 @@ def _last_digit(numbers: Array) -> Array:
     """Half of the last digit written, but no more than three significant digits would leave."""
     values = np.abs(np.nan_to_num(numbers.astype(np.float64), posinf=0, neginf=0))
     if numbers.dtype == np.float32 or numbers.size > 10_000:
-        return np.asarray(4 * np.finfo(numbers.dtype if numbers.dtype.kind == "f" else float).eps * values)
+        return np.asarray(
+            4 * np.finfo(numbers.dtype if numbers.dtype.kind == "f" else float).eps * values
+        )
     decimals = [len(np.format_float_positional(x).partition(".")[2]) for x in values.flat]
     half_units = 0.501 * 10.0 ** -np.reshape(decimals, values.shape)
     return np.asarray(np.minimum(half_units, 0.005 * values))

@@ -42,7 +42,9 @@ class Graph:
         finally:
             MODE.reset(token)
         self.output = output if isinstance(output, Value) else Value(output)
-        self.nodes_of: dict[str, list[Value]] = {name: [values[name]] for name in names if name in values}
+        self.nodes_of: dict[str, list[Value]] = {
+            name: [values[name]] for name in names if name in values
+        }
         self.step_names: dict[str, list[Value]] = {}
         for node in reversed(steps_behind([self.output]).nodes if has_steps else []):
             if node.name is not None and not node._is_leaf:
@@ -57,7 +59,9 @@ class Graph:
     def gradients(self, pull: Pull = pull_data) -> dict[str, Array]:
         """By name. A step that is named once per turn of a loop gives its gradients stacked."""
         seed = np.ones(self.output.shape, self.output.dtype)[()]
-        found = gradients_as_data(self.steps, {self.output: seed}, self._pull if self._salt else pull)
+        found = gradients_as_data(
+            self.steps, {self.output: seed}, self._pull if self._salt else pull
+        )
         result = {}
         for name, nodes in self.nodes_of.items():
             each = [np.zeros(n.shape) if found[n] is None else found[n] for n in nodes]

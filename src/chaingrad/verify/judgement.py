@@ -25,7 +25,9 @@ def judge(problem: Problem, why_differences: str) -> Report:
         verdict, summary, detail = outcome or ("fail", faults[name].summary, faults[name].detail)
         expected = None if name in given.directions else given.expected[name][()]
         cause = fault.cause if fault else None
-        findings.append(Finding(name, verdict, cause, summary, detail, expected, given.claimed[name][()]))
+        findings.append(
+            Finding(name, verdict, cause, summary, detail, expected, given.claimed[name][()])
+        )
     reference = "the exact gradient" if problem.traced else "finite differences"
     nearby = f" and {len(points) - 1} nearby" * (len(points) > 1)
     method = f"Compared with {reference} at the given point{nearby}.{why_differences}"
@@ -46,13 +48,29 @@ def _outcome(
     if (wrong := given.wrong_elements(name)).any():
         if not _differs_only_on_kink(given, name, wrong, bool(nearby), rng):
             return None
-        return "pass", "differs only on a kink", "The given point lies on a kink, where f has no single slope."
+        return (
+            "pass",
+            "differs only on a kink",
+            "The given point lies on a kink, where f has no single slope.",
+        )
     if not np.all(np.logical_or.reduce([_decided(point, name) for point in points])):
         if given.graph is not None:
-            return "inconclusive", "the true gradient is NaN", "f overflows or has no derivative here."
-        return "inconclusive", "finite differences cannot measure it", "f is too noisy or too rough here, or at the edge of its domain."
+            return (
+                "inconclusive",
+                "the true gradient is NaN",
+                "f overflows or has no derivative here.",
+            )
+        return (
+            "inconclusive",
+            "finite differences cannot measure it",
+            "f is too noisy or too rough here, or at the edge of its domain.",
+        )
     if np.isnan(given.expected[name]).any():
-        return "pass", "is right nearby", "The given point is a kink or an edge, with no slope to compare."
+        return (
+            "pass",
+            "is right nearby",
+            "The given point is a kink or an edge, with no slope to compare.",
+        )
     errors = [_relative_errors(point, name) for point in points]
     return "pass", f"largest relative error {max(errors):.0e}".replace("0e+00", "0"), ""
 
@@ -62,7 +80,11 @@ def _decided(point: Point, name: str) -> Array:
     if point.graph is not None:
         return np.asarray(~np.isnan(expected))
     error = point.truth(name).error
-    unused = not np.any(expected) and not np.any(point.claimed[name]) and np.all(error <= 1e-9 * abs(point.value))
+    unused = (
+        not np.any(expected)
+        and not np.any(point.claimed[name])
+        and np.all(error <= 1e-9 * abs(point.value))
+    )
     return np.asarray(unused | (error <= _RESOLUTION * np.max(np.abs(np.nan_to_num(expected)))))
 
 
@@ -83,7 +105,9 @@ def _differs_only_on_kink(
         return False
     low, high = range_around(given, name, rng)
     jump = high - low
-    jumps = (jump > 0.01 * np.abs(claim.value - given.expected[name])) & (jump > 0.01 * np.maximum(np.abs(low), np.abs(high)))
+    jumps = (jump > 0.01 * np.abs(claim.value - given.expected[name])) & (
+        jump > 0.01 * np.maximum(np.abs(low), np.abs(high))
+    )
     # With no other point to go by, the claim must at least be a subgradient.
     margin = 1e-6 * jump + claim.error
     between = (low - margin <= claim.value) & (claim.value <= high + margin)

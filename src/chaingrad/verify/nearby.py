@@ -28,7 +28,9 @@ def range_around(given: Point, name: str, rng: "np.random.Generator") -> tuple[A
         offsets = _offsets(given, rng, 1e-9 if given.graph else 1e-5, False)
         for sign in (1, -1):
             # The same directions as at the given point, if finite differences use any.
-            if point := _shifted(given, offsets, sign, np.random.default_rng(given.problem.options.seed)):
+            if point := _shifted(
+                given, offsets, sign, np.random.default_rng(given.problem.options.seed)
+            ):
                 seen.append(point.expected[name])
     return np.fmin.reduce(seen), np.fmax.reduce(seen)
 
@@ -41,7 +43,9 @@ def _offsets(
         if (x := given.leaves.get(name)) is not None:
             signs = np.where((x == 0) & zeros_rise, 1, rng.choice([-1, 1], x.shape))
             offset = fraction * rng.uniform(0.2, 1, x.shape) * signs * sizes(x)
-            offsets[name] = symmetrized(offset) if name in given.problem.options.symmetric else offset
+            offsets[name] = (
+                symmetrized(offset) if name in given.problem.options.symmetric else offset
+            )
     return offsets
 
 

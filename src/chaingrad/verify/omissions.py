@@ -37,7 +37,11 @@ def find_omissions(points: Sequence[Point], names: Sequence[str]) -> tuple[dict[
     graph = points[-1].graph  # a moved point, where fewer candidates coincide
     if graph is None or not names:
         return {}, True
-    alike = [(p, p.graph) for p in points[::-1] if p.graph and len(p.graph.steps.nodes) == len(graph.steps.nodes)]
+    alike = [
+        (p, p.graph)
+        for p in points[::-1]
+        if p.graph and len(p.graph.steps.nodes) == len(graph.steps.nodes)
+    ]
     found: dict[str, Found] = {}
     deadline = time.monotonic() + SEARCH_SECONDS
     for omission in _candidates(graph):
@@ -69,7 +73,9 @@ def _without(graph: Graph, omission: Omission) -> dict[str, Array]:
         def pull(node: Any, position: int, g: Any) -> Any:
             if (node, position) not in edges:
                 return pull_data(node, position, g)
-            return None if omission.kind == "cut" else conform(g, node._operands[position], node._op)
+            return (
+                None if omission.kind == "cut" else conform(g, node._operands[position], node._op)
+            )
 
         return graph.gradients(pull)
     before = {nodes[i]: (nodes[i]._op, nodes[i]._left, nodes[i]._x) for i, _ in omission.places}
@@ -102,7 +108,9 @@ def _candidates(graph: Graph) -> Iterator[Omission]:
         lambda kind, at, role, node: (role, sites_of(node)[:1]),  # a helper, wherever it is called
         lambda kind, at, role, node: (role, _line(node)),
         # Every use of one value on one line.
-        lambda kind, at, role, node: (node._parents[at[1]]._order, _line(node)) if kind == "cut" else None,
+        lambda kind, at, role, node: (
+            (node._parents[at[1]]._order, _line(node)) if kind == "cut" else None
+        ),
         lambda kind, at, role, node: at,
     ]
     tried = set()
@@ -150,20 +158,34 @@ def _describe(graph: Graph, omission: Omission, top: str) -> Found:
     source = graph.steps.nodes[second] if omission.kind == "skip" else node._parents[second]
     sites, operation = sites_of(node), _operation(node)
     if omission.kind == "skip" and not node._scope:
-        in_helper = len(sites) > 1 and sites[0].function != top and sites_of(source)[1:] != sites[1:]
-        operation = sites[0].function if in_helper else f"the steps that end in {operation}"
+        in_helper = (
+            len(sites) > 1 and sites[0].code.co_name != top and sites_of(source)[1:] != sites[1:]
+        )
+        operation = sites[0].code.co_name if in_helper else _quoted(node)
         sites = sites[in_helper:]
-    where = f"at {sites[0]}" if sites else ""
+    where = f"{sites[0]}" if sites else ""
     if len(omission.places) > 1:
-        where += f", all {len(omission.places)} times"
+        where += f", each of {len(omission.places)} times"
     if omission.kind == "cut":
-        summary = f"leaves out the path from {source.name or _operation(source)} into {node.name or operation}"
+        summary = f"leaves out the path through {source.name or _quoted(source)}"
+        if source.name or node.name:
+            summary += f" into {node.name or _quoted(node)}"
         return Found("missing_path", summary, where, source.name if source._op else node.name)
     summary = f"leaves out the derivative of {operation}"
-    summary += f" at {source.name}" * bool(source.name) + f", the step {node.name}" * bool(node.name)
+    summary += f" at {source.name}" * bool(source.name) + f", the step {node.name}" * bool(
+        node.name
+    )
     return Found("missing_factor", summary, where, (source._op and source.name) or node.name)
 
 
+def _quoted(node: Any) -> str:
+    """The user's own words for a step, if they are short."""
+    text = "".join(site.expression() for site in sites_of(node)[:1])
+    return f"`{text}`" if 0 < len(text) <= 60 else _operation(node)
+
+
 def _operation(node: Any) -> str:
-    functions = [scope for scope in node._scope.chain() if not scope.is_module] if node._scope else []
+    functions = (
+        [scope for scope in node._scope.chain() if not scope.is_module] if node._scope else []
+    )
     return str(functions[0].label if functions else node._op.name)

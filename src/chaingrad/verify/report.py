@@ -47,11 +47,15 @@ class Report:
         method: What the derivation was compared with.
     """
 
-    def __init__(self, findings: Sequence[Finding], method: str, first_wrong: str | None = None) -> None:
+    def __init__(
+        self, findings: Sequence[Finding], method: str, first_wrong: str | None = None
+    ) -> None:
         self.findings = {finding.name: finding for finding in findings}
         self.method, self.first_wrong = method, first_wrong
         verdicts = {finding.verdict for finding in findings}
-        self.verdict: Verdict = "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
+        self.verdict: Verdict = (
+            "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
+        )
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
@@ -71,7 +75,9 @@ class Report:
                 by_detail.setdefault(finding.detail, []).append(name)
         sentences = [f"{', '.join(names)}: {detail}" for detail, names in by_detail.items()]
         if self.first_wrong is not None:
-            sentences.append(f"Going backward, the derivation first goes wrong at {self.first_wrong}.")
+            sentences.append(
+                f"Going backward, the derivation first goes wrong at {self.first_wrong}."
+            )
         return [*sentences, f"Verdict: {self.verdict}. {self.method}".strip()]
 
     def __repr__(self) -> str:

@@ -1,0 +1,1 @@
+"""Drawings, the step-through page, explanations and gradient flow."""

@@ -1,0 +1,275 @@
+"""`explain`: the chain rule, written out from the rules that compute the gradient."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chaingrad.core.arithmetic import add, subtract
+from chaingrad.core.backward import by_order
+from chaingrad.core.value import Value, as_seed
+from chaingrad.show.formulas import PRODUCT, Formula, derivative, joined, literal, sum_of, symbol
+from chaingrad.show.notation import Notation
+from chaingrad.show.steps import Ancestry, Region, gradients_of
+from chaingrad.show.text import fits, inline
+
+_MOST_PATHS, _MOST_FACTORS = 4, 8
+_FIRST_LINES, _LAST_LINES, _MOST_TERMS = 28, 12, 4
+_MOST_UNNAMED = 8  # operations written inside one step
+_NOTHING = Formula("", "")
+
+
+class ChainStep(NamedTuple):
+    """One derivative of an explanation: ∂`of`/∂`wrt` is `formula`, which comes to `value`."""
+
+    of: str
+    wrt: str
+    formula: str
+    value: Any
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation:
+    """The chain rule for one gradient. Print it, or let a notebook typeset it.
+
+    Attributes:
+        latex: An `aligned` block.
+        steps: The derivatives shown: local ones for a sum over paths, else a gradient per step.
+        value: The gradient that they come to.
+    """
+
+    latex: str
+    steps: list[ChainStep]
+    value: Any
+    _text: str
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex}$$"
+
+
+def explain(y: Value, wrt: Value | str) -> Explanation:
+    """Write out the chain rule from the scalar `y` back to `wrt`, a Value or its name.
+
+    It goes from one `named` step to the next; if there are none, every operation is a step.
+
+    >>> w = cg.Value(3.0, name="w")
+    >>> cg.explain(cg.named(cg.named(2 * w, "a") ** 2, "E"), wrt=w)
+    ∂E/∂w = ∂E/∂a · ∂a/∂w
+          = (2 · a) · 2
+          = 12 · 2
+          = 24
+    """
+    if not isinstance(y, Value):
+        raise TypeError(f"explain needs a Value computed from others, but got {type(y).__name__}.")
+    if y.size != 1:
+        raise ValueError(f"explain needs a scalar, but y has shape {y.shape}. Sum or index it.")
+    ancestry = Ancestry(y)
+    if isinstance(wrt, str):
+        matches = [node for node in ancestry.nodes if node.name == wrt]
+        if len(matches) != 1:
+            raise ValueError(f"{len(matches)} Values behind y are named {wrt!r}. Pass the Value.")
+        wrt = matches[0]
+    if not isinstance(wrt, Value) or not wrt.requires_grad:
+        raise TypeError("wrt must be a Value that needs a gradient, or the name of one.")
+    if not y.requires_grad:
+        raise ValueError("y has no graph: it is a constant, or was made under no_grad.")
+    return _Writer(ancestry, wrt).explanation()
+
+
+class _Writer:
+    def __init__(self, ancestry: Ancestry, wrt: Value) -> None:
+        self.y, self.wrt = ancestry.result, wrt
+        self.notation = Notation(ancestry)
+        self.gradients = gradients_of(self.y, as_seed(None, self.y), wrt)
+        self.folds = ancestry.folds(None)
+        self.hidden = self._hidden_nodes(ancestry)
+        # The steps between wrt and y, newest first, and for each the steps that use it.
+        self.nodes = [node for node in self.gradients if node not in self.hidden]
+        self.regions = {node: Region(node, self.hidden) for node in self.nodes}
+        self.users: dict[Value, list[Value]] = {node: [] for node in self.nodes}
+        for node, region in self.regions.items():
+            for source in region.inputs:
+                if source in self.users:
+                    self.users[source].append(node)
+        self.rows: list[tuple[Formula, Formula]] = []
+        self.steps: list[ChainStep] = []
+
+    def _hidden_nodes(self, ancestry: Ancestry) -> set[Value]:
+        hidden = {node for node in ancestry.hidden_by(self.folds) if node.name is None}
+        ends = {self.y, self.wrt}
+        if any(node.name is not None for node in self.gradients if node not in ends):
+            sizes: dict[Value, int] = {}
+            for node in ancestry.nodes:
+                if node.name is None and not node._is_leaf and node not in ends:
+                    size = 1 + sum(sizes.get(parent, 0) for parent in node._parents)
+                    users = ancestry.users[node]
+                    adds_up = users[0]._op in (add, subtract)  # its value is in no derivative
+                    if node in hidden or (len(users) == 1 and (size <= _MOST_UNNAMED or adds_up)):
+                        sizes[node] = size
+            hidden |= sizes.keys()
+        return hidden - ends
+
+    def explanation(self) -> Explanation:
+        value = self.gradients.get(self.wrt)
+        shown = self.nodes[1:]
+        if len(shown) > _FIRST_LINES + _LAST_LINES:
+            shown = shown[:_FIRST_LINES] + shown[-_LAST_LINES:]
+        self._assign_symbols(shown)
+        if value is None or self.wrt is self.y:
+            value = np.full(self.wrt.shape, self.wrt is self.y, self.wrt.dtype)[()]
+            self.rows.append((self._gradient(self.wrt), literal(self.wrt is self.y)))
+            if self.wrt is not self.y:
+                self._remark("No gradient flows along any path between them.")
+        elif paths := self._paths():
+            total = self._write_paths(paths)
+            value = value if math.isnan(total) else self.wrt.dtype.type(total)
+            self.rows.append((_NOTHING, literal(value)))
+        else:
+            self._write_nodes(shown)
+        self._write_definitions(shown)
+        width = max(len(left.text) for left, right in self.rows if right is not _NOTHING)
+        text = [
+            left.text if right is _NOTHING else f"{left.text:{width}} = {right.signed().text}"
+            for left, right in self.rows
+        ]
+        latex = [
+            f"&{left.latex}" if right is _NOTHING else f"{left.latex} &= {right.signed().latex}"
+            for left, right in self.rows
+        ]
+        block = "\\begin{aligned}\n" + " \\\\\n".join(latex) + "\n\\end{aligned}"
+        return Explanation(block, self.steps, value.copy(), "\n".join(text))
+
+    def _assign_symbols(self, shown: Sequence[Value]) -> None:
+        """In forward order, and telling apart steps that share a name."""
+        steps = [self.y, *shown] if self.nodes else []
+        near = {x for node in steps for x in (node, *list(self.regions[node].inputs)[:20])}
+        names, seen = Counter(node.name for node in near), Counter[str]()
+        for node in sorted(near, key=by_order):
+            if node.name is not None and node._label and names[node.name] > 1:
+                seen[node.name] += 1
+                plain, count = symbol(*node._label), str(seen[node.name])
+                subscript = count.translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
+                self.notation.rename(node, plain.text + subscript, f"{{{plain.latex}}}_{{{count}}}")
+            elif node in self.regions or len(near) < 50:
+                self.notation.symbol(node)
+
+    def _gradient(self, node: Value) -> Formula:
+        return derivative(self.notation.symbol(self.y), self.notation.symbol(node))
+
+    def _remark(self, text: str) -> None:
+        self.rows.append((Formula(text, rf"\text{{{text}}}"), _NOTHING))
+
+    def _paths(self) -> list[list[Value]]:
+        """Each path from y to wrt, if the steps are scalars and the paths few and short."""
+        if any(node.shape for node in self.nodes):
+            return []
+        to: dict[Value, list[list[Value]]] = {self.y: [[self.y]]}
+        for node in self.nodes[1:]:
+            to[node] = [[*path, node] for user in self.users[node] for path in to[user]]
+            if len(to[node]) > _MOST_PATHS or any(
+                len(path) > _MOST_FACTORS + 1 for path in to[node]
+            ):
+                return []
+        return to[self.wrt]
+
+    def _write_paths(self, paths: list[list[Value]]) -> float:
+        factors: dict[tuple[Value, Value], tuple[Formula, Formula, Formula]] = {}
+        numbers: dict[tuple[Value, Value], float] = {}
+        edges = [list(itertools.pairwise(path)) for path in paths]
+        for node, source in dict.fromkeys(edge for path in edges for edge in path):
+            of, by = self.notation.symbol(node), self.notation.symbol(source)
+            formula = self.notation.local(self.regions[node], source, None)
+            numbers[node, source] = local = float(self._flow(node, source, node.dtype.type(1)))
+            factors[node, source] = (derivative(of, by), formula, literal(local))
+            self.steps.append(ChainStep(of.text, by.text, formula.signed().text, local))
+        for form in range(3):
+            terms = [[factors[edge][form] for edge in path] for path in edges]
+            line = sum_of([_bracketed_product(term) for term in terms])
+            if form < 2 or len(factors) > 1:
+                self.rows.append((_NOTHING if form else self._gradient(self.wrt), line))
+        if len(paths[0]) == 2 and len(paths) == 1:
+            self.rows[:2] = [(self.rows[0][0], self.rows[1][1])]
+        return sum(math.prod(numbers[edge] for edge in path) for path in edges)
+
+    def _flow(self, node: Value, source: Value, g: Any) -> Any:
+        return sum(flow for to, flow in self.regions[node].flows(g) if to is source)
+
+    def _write_nodes(self, shown: Sequence[Value]) -> None:
+        for i, node in enumerate(shown):
+            if i == _FIRST_LINES and len(shown) < len(self.nodes) - 1:
+                self._remark(f"({len(self.nodes) - 1 - len(shown):,} steps left out)")
+            users, g = self.users[node], self.gradients[node]
+            terms = [
+                self.notation.local(
+                    self.regions[user], node, None if user is self.y else self._gradient(user)
+                )
+                for user in users[:_MOST_TERMS]
+            ]
+            if len(users) > _MOST_TERMS:
+                more = f"{len(users) - _MOST_TERMS:,} more terms"
+                terms.append(Formula(more, rf"\text{{{more}}}"))
+            formula = sum_of(terms).signed()
+            self.steps.append(
+                ChainStep(
+                    self.notation.symbol(self.y).text,
+                    self.notation.symbol(node).text,
+                    formula.text,
+                    g.copy(),
+                )
+            )
+            self.rows.append((self._gradient(node), _with_result(formula, g)))
+
+    def _write_definitions(self, shown: Sequence[Value]) -> None:
+        """Say what the symbols stand for that the user did not choose."""
+        unnamed = [
+            node
+            for node in [*shown[::-1], self.y]
+            if node.name is None and node in self.regions and not node._is_leaf
+        ]
+        regions = {node: self.regions[node] for node in unnamed}
+        for region in [*self.regions.values()][:_FIRST_LINES]:
+            for node in list(region.inputs)[
+                :_MOST_TERMS
+            ]:  # steps off the path that formulas mention
+                if node.name is None and not node._is_leaf and node not in self.regions:
+                    regions[node] = Region(node, self.hidden)
+        if regions:
+            self._remark("where")
+        for node in sorted(regions, key=by_order)[-(_FIRST_LINES + _LAST_LINES) :]:
+            region = regions[node]
+            fold = self.folds.get(node)
+            whole = all(self.folds.get(inner) is fold for inner in region.inner)
+            self.rows.append(
+                (
+                    self.notation.symbol(node),
+                    self.notation.definition(region, fold if whole else None),
+                )
+            )
+
+
+def _bracketed_product(factors: Sequence[Formula]) -> Formula:
+    """Brackets keep each factor of the chain apart from the next."""
+    if len(factors) == 1:
+        return factors[0]
+    return joined([x.within(PRODUCT + 1) for x in factors], " · ", r" \cdot ", PRODUCT)
+
+
+def _with_result(formula: Formula, g: Any) -> Formula:
+    if not np.ndim(g):
+        result = literal(g).signed()
+        return (
+            joined([formula, result], " = ", " = ", 0) if result.text != formula.text else formula
+        )
+    text, latex = formula.text, formula.latex
+    if fits(g):
+        rows = [" & ".join(literal(x).signed().latex for x in row) for row in np.atleast_2d(g)]
+        text += f" = {inline(g)}"
+        latex += r" = \begin{bmatrix}" + r" \\ ".join(rows) + r"\end{bmatrix}"
+    return Formula(f"{text}    shape {g.shape}", rf"{latex} \quad \text{{shape {g.shape}}}", 0)

@@ -1,0 +1,163 @@
+"""What the step-through page says at each step of the two passes."""
+
+from typing import Any
+
+import numpy as np
+
+from chaingrad.core.value import Value
+from chaingrad.show.formulas import derivative
+from chaingrad.show.outline import Box, Outline
+from chaingrad.show.text import inline
+
+_MOST_LINES = 6
+
+
+class Frames:
+    """Each frame lights a box and some edges, and has a title and a few lines of arithmetic."""
+
+    def __init__(self, outline: Outline, gradients: dict[Value, Any]) -> None:
+        self._outline, self._gradients = outline, gradients
+        self._users: dict[Value, list[Value]] = {}
+        for node, region in outline.regions.items():
+            for source in region.inputs if node in gradients else ():
+                self._users.setdefault(source, []).append(node)
+
+    def all(self) -> list[dict[str, Any]]:
+        boxes = self._outline.boxes
+        frames = [
+            _frame("start", None, "The inputs and parameters", ["Step on to compute the result."])
+        ]
+        frames += [self._forward(box) for box in boxes if box.inputs or box.formula]
+        if self._gradients:
+            y, top = boxes[-1].members[0], boxes[-1]
+            seed = f"{self._gradient(y)} = {inline(self._gradients[y])}"
+            frames.append(
+                _frame(
+                    "backward",
+                    top,
+                    "The backward pass starts at the result",
+                    [seed],
+                    shows=[top.id],
+                )
+            )
+            for box in reversed(boxes):
+                frames += self._backward(box)
+        return frames
+
+    def _name(self, node: Value) -> str:
+        return self._outline.notation.symbol(node).text
+
+    def _gradient(self, node: Value) -> str:
+        symbol = self._outline.notation.symbol
+        return derivative(symbol(self._outline.ancestry.result), symbol(node)).text
+
+    def _title(self, box: Box) -> str:
+        if not box.members:
+            return box.formula
+        alike = f"   (the first of {len(box.members):,} alike)" * (len(box.members) > 1)
+        return f"{self._name(box.members[0])} = {box.formula}{alike}"
+
+    def _forward(self, box: Box) -> dict[str, Any]:
+        lines = []
+        if box.members:
+            node = box.members[0]
+            inputs = self._outline.notation.inputs(self._outline.regions[node])
+            lines = [f"{self._name(x)} = {inline(x._data)}" for x in inputs[:_MOST_LINES]]
+            lines += ["…"] * (len(inputs) > _MOST_LINES) + [
+                f"so {self._name(node)} = {inline(node._data)}"
+            ]
+        return _frame("forward", box, self._title(box), lines, list(box.inputs))
+
+    def _backward(self, box: Box) -> list[dict[str, Any]]:
+        if not box.members:
+            return [
+                _frame(
+                    "backward", box, box.formula, [], list(box.inputs), [x.id for x in box.inputs]
+                )
+            ]
+        node, frames = box.members[0], []
+        if node not in self._gradients:
+            return []
+        if len(terms := self._terms(node)) > 1:
+            line = f"{self._gradient(node)} = {' + '.join(terms)} = {inline(self._gradients[node])}"
+            frames.append(
+                _frame(
+                    "backward",
+                    box,
+                    f"{self._name(node)} is used more than once: its contributions add up",
+                    [line],
+                    shows=[box.id],
+                )
+            )
+        if not node._is_leaf:
+            region = self._outline.regions[node]
+            flows = region.flows(self._gradients[node])
+            lines = [
+                self._contribution(node, i, flows) for i in range(min(len(flows), _MOST_LINES))
+            ]
+            lines += [f"… and {len(flows) - _MOST_LINES:,} more"] * (len(flows) > _MOST_LINES)
+            reached = [x for x in box.inputs if not x.members or x.members[0] in self._gradients]
+            complete = [x.id for x in reached if x.members and len(self._terms(x.members[0])) == 1]
+            heading = "gradient from above × local derivative = contribution"
+            frames.append(
+                _frame(
+                    "backward",
+                    box,
+                    self._title(box),
+                    [heading, *lines],
+                    reached,
+                    [box.id, *complete],
+                )
+            )
+        return frames
+
+    def _terms(self, node: Value) -> list[str]:
+        users = self._users.get(node, [])[::-1]
+        terms = [
+            _factor(flow)
+            for user in users[:_MOST_LINES]
+            for source, flow in self._outline.regions[user].flows(self._gradients[user])
+            if source is node
+        ]
+        return terms[:_MOST_LINES] + ["…"] * (len(users) > _MOST_LINES or len(terms) > _MOST_LINES)
+
+    def _contribution(self, node: Value, i: int, flows: list[tuple[Value, Any]]) -> str:
+        (source, flow), g = flows[i], self._gradients[node]
+        region, notation = self._outline.regions[node], self._outline.notation
+        local = region.flows(np.ones(node.shape, node.dtype)[()])[i][1]
+        plain = node.size == 1
+        if not plain and source.shape == node.shape:
+            # An elementwise step scales any gradient. Others have a matrix for a derivative.
+            probe = np.linspace(1, 2, node.size, dtype=node.dtype).reshape(node.shape)
+            with np.errstate(all="ignore"):
+                plain = np.allclose(region.flows(probe)[i][1], probe * local, rtol=1e-5, atol=0)
+        if plain:
+            return f"to {self._name(source)}:  {_factor(g)} × {_factor(local)} = {inline(flow)}"
+        symbol = notation.symbol
+        above = derivative(symbol(self._outline.ancestry.result), symbol(node))
+        formula = notation.local(region, source, above)
+        return f"to {self._name(source)}:  {formula.signed().text} = {inline(flow)}"
+
+
+def _factor(x: Any) -> str:
+    text = inline(x)
+    return f"({text})" if text.startswith("−") or "…" in text or text.startswith("all") else text
+
+
+def _frame(
+    phase: str,
+    box: Box | None,
+    title: str,
+    lines: list[str],
+    sources: list[Box] | None = None,
+    shows: list[str] | None = None,
+) -> dict[str, Any]:
+    edges = [f"{source.id}-{box.id}" for source in sources or () if box]
+    return {
+        "phase": phase,
+        "box": box and box.id,
+        "edges": edges,
+        "title": title,
+        "lines": lines,
+        "shows": shows or [],
+    }

@@ -1,0 +1,159 @@
+"""The symbols for one graph, and its steps and their derivatives as formulas."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from chaingrad.core.arithmetic import add, subtract
+from chaingrad.core.backward import propagate, run_rule
+from chaingrad.core.modes import Scope
+from chaingrad.core.node import Node
+from chaingrad.core.op import Op
+from chaingrad.core.value import Value
+from chaingrad.show.formulas import Formula, call, constant, derivative, product_of, spell, symbol
+from chaingrad.show.steps import Ancestry, Region
+from chaingrad.tracing.simplify import simplify
+from chaingrad.tracing.tape import Step, Tape
+
+_MOST_OPERATIONS = 14  # a longer formula explains nothing
+
+
+class Notation:
+    """Steps with no name become v1, v2, …, plain arrays c1, c2, …, and the result y."""
+
+    def __init__(self, ancestry: Ancestry) -> None:
+        self._taken = {node.name for node in ancestry.nodes}
+        self._counters = {prefix: itertools.count(1) for prefix in "vc"}
+        self._symbols: dict[Value, Formula] = {}
+        self._constants: dict[Any, Value] = {}
+        if ancestry.result.name is None and "y" not in self._taken:
+            self.rename(ancestry.result, "y")
+
+    def rename(self, node: Value, name: str, latex: str | None = None) -> None:
+        self._symbols[node] = symbol(name, latex, node.shape)
+
+    def symbol(self, node: Value) -> Formula:
+        if node not in self._symbols:
+            self._symbols[node] = symbol(*(node._label or (self._unused("v"), None)), node.shape)
+        return self._symbols[node]
+
+    def _unused(self, prefix: str) -> str:
+        names = (f"{prefix}{i}" for i in self._counters[prefix])
+        return next(name for name in names if name not in self._taken)
+
+    def operands(self, node: Value) -> list[Any]:
+        """A node's inputs, with each plain array as a constant Value that has a symbol."""
+        op: Any = node._op
+        operands = []
+        for position, (parent, x) in enumerate(zip(node._parents, node._operands)):
+            is_array = isinstance(x, np.ndarray) and (op.variadic or position < len(op.rules))
+            operands.append(parent if parent is not None else self._constant(x) if is_array else x)
+        return operands
+
+    def _constant(self, array: Any) -> Any:
+        if not array.ndim:
+            return array[()]
+        key = (array.shape, array.dtype, hash(array.tobytes()))
+        if key not in self._constants:
+            self._constants[key] = Value._wrap(array)
+            self._constants[key]._label = (self._unused("c"), None)
+        return self._constants[key]
+
+    def inputs(self, region: Region) -> list[Value]:
+        """A step's inputs, plain arrays included."""
+        inner = set(region.inner)
+        found = [
+            x
+            for node in region.inner[: 4 * _MOST_OPERATIONS]
+            for x in self.operands(node)
+            if isinstance(x, Value)
+        ]
+        arrays = [x for x in found if x not in inner and x not in region.inputs]
+        return list(dict.fromkeys(found if len(inner) == 1 else [*region.inputs, *arrays]))
+
+    def definition(self, region: Region, fold: Scope | None = None) -> Formula:
+        """How a step is computed from its inputs."""
+        node: Any = region.node
+        if fold is not None and (fold.is_module or len(region.inner) > 1):
+            inputs = self.inputs(region)
+            given = [
+                x
+                for x in inputs
+                if not fold.arguments
+                or not x._is_state
+                or not x.requires_grad
+                or id(x) in fold.arguments
+            ]
+            return call(fold.label.partition("(")[0], list(map(self.symbol, given)))
+        if len(region.inner) > 2 and all(inner._op is add for inner in region.inner):
+            terms = list(region.inputs)
+            if len(terms) > 3:
+                return Formula(
+                    f"Σ of {len(terms)} terms", rf"\textstyle\sum \text{{ of {len(terms)} terms}}"
+                )
+        if len(region.inner) > _MOST_OPERATIONS:
+            return call(
+                node._op.name if node._op in (add, subtract) else "f",
+                list(map(self.symbol, region.inputs)),
+            )
+        return self._written(node, set(region.inner))
+
+    def _written(self, node: Any, inner: set[Value]) -> Formula:
+        def operand(item: Any) -> Formula:
+            return self._written(item, inner) if item in inner else self.symbol(item)
+
+        return _spelled(node._op, self.operands(node), node.shape, operand)
+
+    def local(self, region: Region, source: Value, above: Formula | None) -> Formula:
+        """The gradient that a step sends to `source`, from its rules run on symbols.
+
+        `above` is the step's own gradient; with None it is 1, which gives the local derivative.
+        """
+        node, steps = region.node, region.steps_to(source)
+        unknown = derivative(self.symbol(node), self.symbol(source))
+        unknown = unknown if above is None else product_of(above, unknown)
+        if (
+            sum(len(step._parents) for step in steps.nodes if step._op is not add)
+            > 4 * _MOST_OPERATIONS
+        ):
+            return unknown
+        operands = {inner: self.operands(inner) for inner in steps.nodes if inner is not source}
+
+        def backward(g: Value) -> list[Any]:
+            pull = region.confined(lambda n, i, g: run_rule(n._op, i, g, n, operands[n]))
+            return [propagate(steps, {node: g if above else Value._wrap(g._data)}, pull)[source]]
+
+        try:
+            tape = Tape(backward, [np.ones(node.shape, node.dtype)[()]])
+        except TypeError:  # a user's rule that only runs on arrays
+            return unknown
+        hidden = set(region.inner[1:])
+
+        def formula(item: Any) -> Formula:
+            if type(item) is not Step:
+                return (
+                    constant(item or 0) if not np.ndim(item) else self.symbol(self._constant(item))
+                )
+            if item.op is not None:
+                return _spelled(item.op, item.inputs, item.shape, formula)
+            read: Any = tape.live.get(item)
+            if read is None:
+                return (above or constant(1))._replace(shape=item.shape)
+            return self._written(read, hidden) if read in hidden else self.symbol(read)
+
+        needed, (result,) = simplify(tape, tape.outputs)
+        return formula(result) if len(needed) <= _MOST_OPERATIONS else unknown
+
+
+def _spelled(
+    op: Op, inputs: Sequence[Any], shape: tuple[int, ...], operand: Callable[[Any], Formula]
+) -> Formula:
+    def part(position: int, item: Any) -> Any:
+        is_operand = position < len(op.rules) and not op.variadic
+        if isinstance(item, Node | Step) or (isinstance(item, np.ndarray) and is_operand):
+            return operand(item)
+        return constant(item) if is_operand else item
+
+    return spell(op, [part(*pair) for pair in enumerate(inputs)], shape)
