@@ -15,7 +15,7 @@ from chaingrad.ops.composing import axes_of
 from chaingrad.ops.elementwise import nonzero
 
 
-def _sum_of_squares(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+def _sum_of_squares(x: Tensor, axes: Shape, keepdims: Any) -> Tensor:
     if len(axes) == x.ndim and not keepdims:
         flat = x.ravel("K")
         return flat.dot(flat)

@@ -1,0 +1,172 @@
+"""A row per operation. A new operation costs one row here."""
+
+import operator
+
+import numpy as np
+import scipy.special
+
+import chaingrad as cg
+from chaingrad import nn
+from tests.harness import Case, above_one, invertible, nonzero, positive, reals, uniform, within_one
+
+MATRIX, CUBE = [[(3, 4)], [(1, 1)]], [[(2, 3, 4)], [(1, 2, 1)]]
+ANY = [[()], [(1,)], [(4,)], [(2, 3)], [(2, 1, 3)]]
+SQUARE = [[(1, 1)], [(3, 3)], [(2, 3, 3)]]
+PRODUCTS = [[(3,), (3,)], [(2, 3), (3,)], [(3,), (3, 2)], [(2, 3), (3, 4)], [(2, 0), (0, 3)],
+            [(2, 2, 3), (3,)], [(2, 2, 3), (3, 4)], [(3,), (2, 3, 4)], [(4, 3), (2, 3, 2)],
+            [(2, 1, 2, 3), (3, 3, 2)], [(2, 1), (1, 3)]]  # fmt: skip
+
+
+def row(source, shapes, *domains):
+    """A row from an expression in x, y and z."""
+    names = ", ".join("xyz"[: len(shapes[0])])
+    f = eval(f"lambda {names}: {source}", {"np": np, "cg": cg, "nn": nn, "la": np.linalg})
+    return Case(f, *domains, shapes=shapes, name=source)
+
+
+def rows(sources, shapes, *domains):
+    return [row(source.strip(), shapes, *domains) for source in sources.split(";")]
+
+
+def gelu(x):
+    return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+
+
+ELEMENTWISE = [
+    *[Case(f, reals) for f in (
+        np.negative, np.positive, operator.neg, operator.pos, np.square, np.exp, np.exp2, np.expm1,
+        np.sin, np.cos, np.arctan, np.sinh, np.cosh, np.tanh, np.arcsinh, np.floor, np.ceil,
+        np.trunc, np.rint, np.round, np.around, np.copy, np.deg2rad, np.radians, np.rad2deg,
+        np.degrees, cg.identity,
+    )],
+    *[Case(f, nonzero) for f in (np.abs, np.fabs, abs, np.sign, np.cbrt, np.reciprocal)],
+    *[Case(f, positive) for f in (np.sqrt, np.log, np.log2, np.log10, np.log1p)],
+    *[Case(f, within_one) for f in (np.tan, np.arcsin, np.arccos, np.arctanh)],
+    Case(np.arccosh, above_one),
+    *[Case(f, reals, reals) for f in (
+        np.add, np.subtract, np.multiply, operator.add, operator.sub, operator.mul, np.logaddexp,
+        np.maximum, np.minimum,
+    )],
+    *[Case(f, nonzero, nonzero) for f in (
+        np.divide, operator.truediv, np.mod, operator.mod, np.floor_divide, operator.floordiv,
+        np.arctan2, np.hypot,
+    )],
+    Case(np.power, positive, reals),
+    Case(operator.pow, positive, reals),
+    Case(np.clip, reals, reals, reals),
+    Case(lambda c, x, y: np.where(c > 0, x, y) + 0 * c, reals, reals, reals, name="where"),
+    *rows("x**2; x**3; x**-1; x**0; 2.0**x; 3 / x; 3 - x; 3 % x; 3 // x; x.clip(-1, 1);"
+          "np.clip(x, None, 1); np.clip(x, -1, None); x.astype(x.dtype); x.copy(); x.round(1);"
+          "np.full_like(x, x.sum())", ANY, nonzero),
+    Case(cg.sigmoid, reals, reference=scipy.special.expit),
+    Case(cg.relu, nonzero, reference=lambda x: x * (x > 0)),
+    Case(cg.leaky_relu, nonzero, reference=lambda x: np.where(x > 0, x, 0.01 * x)),
+    Case(cg.step, nonzero, reference=lambda x: 1.0 * (x > 0)),
+    Case(cg.gelu, reals, reference=gelu),
+    Case(cg.softplus, reals, reference=lambda x: np.log(1 + np.exp(x))),
+]  # fmt: skip
+
+REDUCTIONS = [
+    *[case for f in ("sum", "mean", "prod", "max", "min", "var", "std") for case in (
+        row(f"np.{f}(x)", ANY), row(f"x.{f}(-1)", CUBE),
+        row(f"x.{f}(axis=(2, 0), keepdims=True)", CUBE), row(f"np.{f}(x, ())", MATRIX),
+    )],
+    *rows("x.sum(0); x.prod(0); np.cumsum(x, 1); np.cumprod(x, 1); np.sort(x, 0); la.norm(x, axis=0)", [[(0, 3)], [(3, 0)]]),
+    *rows("np.amax(x, 1); np.amin(x, 1); x.var(0, ddof=1); np.std(x, ddof=2)", [[(2, 3, 4)]]),
+    *rows("x.cumsum(); x.cumprod(); np.sort(x, None); np.average(x); la.norm(x)", ANY),
+    *rows("np.cumsum(x, 0); np.cumprod(x, -2); np.sort(x); np.sort(x, 1); np.diff(x);"
+          "np.diff(x, 2, axis=1); np.diff(x, prepend=x[..., :1], append=x.sum())", CUBE),
+    *rows("np.average(x, 1, y); np.average(x, -1, y, True)[1]", [[(2, 3), (3,)], [(2, 3), (2, 3)]], reals, positive),
+    row("np.average(x, weights=y, keepdims=True)", [[(2, 3), (2, 3)]], reals, positive),
+    Case(cg.softmax, shapes=CUBE, reference=lambda x: scipy.special.softmax(x, -1)),
+    Case(lambda x: cg.softmax(3 * x, 0), shapes=CUBE, reference=lambda x: scipy.special.softmax(3 * x, 0), name="softmax 0"),
+    Case(cg.log_softmax, shapes=CUBE, reference=lambda x: scipy.special.log_softmax(x, -1)),
+    Case(cg.logsumexp, shapes=ANY, reference=scipy.special.logsumexp),
+    Case(lambda x: cg.logsumexp(x, (0, 2), keepdims=True), shapes=CUBE, name="logsumexp axes",
+         reference=lambda x: scipy.special.logsumexp(x, (0, 2), keepdims=True)),
+]  # fmt: skip
+
+SHAPES = [
+    *rows("x.reshape(-1); np.reshape(x, (1, -1)); x.ravel(); x.flatten(); np.ravel(x, 'F'); x.T;"
+          "np.squeeze(x); np.expand_dims(x, (0, -1)); np.atleast_1d(x); np.atleast_2d(x);"
+          "np.broadcast_to(x, (2, *x.shape)); np.flip(x); np.roll(x, 2); np.tile(x, 2);"
+          "np.tile(x, (2, 1, 0, 2)); np.repeat(x, 3); x[None]; x[...]; np.take(x, [0, -1, 0])", ANY),
+    *rows("x.transpose(1, -1, 0); x.transpose((2, 0, 1)); x.swapaxes(0, -1); x.mT;"
+          "np.moveaxis(x, (0, 1), (-1, 0)); x.reshape(-1, 2, order='F'); np.flip(x, (0, 2));"
+          "np.roll(x, (1, -2), (0, 2)); np.roll(x, 1, -1); x.repeat(2, 1); np.repeat(x, 0, 1);"
+          "np.repeat(x, np.arange(x.shape[1]), 1); np.pad(x, 1); np.pad(x, ((0, 1), (2, 0), (1, 1)), constant_values=3);"
+          "np.pad(x, 2, 'edge'); np.pad(x, 3, 'reflect'); np.pad(x, (1, 2), mode='wrap'); np.pad(x, 2, 'symmetric');"
+          "x.diagonal(1, 2, 0); x.trace(0, 1, 2); np.tril(x); np.triu(x, 1); np.array_split(x, 3, 2)[0];"
+          "np.split(x, [1], -1)[0] * np.split(x, x.shape[1], 1)[-1][..., :1]", CUBE),
+    *rows("np.diag(x); np.diag(x, -1); np.diag(x, 5); np.tril(x, -1)", [[(3,)], [(3, 4)]]),
+    *rows("np.diagonal(x, -7); np.trace(x); np.trace(x, 1)", MATRIX),
+    *rows("np.concatenate([x, y, x]); np.concatenate((x, y), -1); np.concatenate([x, y], axis=None);"
+          "np.append(x, y); np.append(x, y, 0); np.stack([x, y], -1); np.stack([x, y, y], 1)", [[(2,), (2,)], [(2, 3), (2, 3)], [(0,), (0,)]]),
+    *rows("np.stack([x, y]); np.hstack([x, y]); np.vstack([x, y]); np.column_stack([x, y])", [[(), ()], [(2,), (2,)], [(2, 3), (2, 3)]]),
+    *rows("x[1]; x[-1, 2]; x[::-1, 1:3]; x[..., None, 0]; x[[0, 0, 2]]; x[[0, 2, 0], [1, 1, 1]];"
+          "x[np.array([[0], [2]]), 1:]; x[[True, False, True]]; x[np.eye(3, 4, dtype=bool)]; x[[]]; x[1:1];"
+          "x.take([3, 3], 1); np.take(x, 2, axis=0); np.take_along_axis(x, np.argsort(x, 1)[:, :2], 1);"
+          "np.take_along_axis(x, np.array([5, 5]), None); x[np.arange(3), x.argmax(1)]; sum(r * r for r in x)", [[(3, 4)]]),
+    row("x[np.arange(400) % 7]", [[(7, 2)]]),
+]  # fmt: skip
+
+
+def updated(key, add):
+    def reference(x, y):
+        x = x.copy()
+        np.add.at(x, key, y) if add else x.__setitem__(key, y)
+        return x
+
+    def f(x, y):
+        at = (x if isinstance(x, cg.Value) else cg.Value(x, requires_grad=False)).at[key]
+        return at.add(y) if add else at.set(y)
+
+    shapes = [[(3, 2), ()], [(3, 2), (2,)]]
+    return Case(f, shapes=shapes, reference=reference, name=f"at[{key}] {add=}")
+
+
+ALGEBRA = [
+    *[updated(key, add) for key in (1, [0, 2, 0], slice(1, None)) for add in (False, True)],
+    Case(np.matmul, shapes=PRODUCTS),
+    Case(operator.matmul, shapes=PRODUCTS),
+    Case(np.dot, shapes=[*PRODUCTS, [(), (3,)], [(2, 3), ()]]),
+    Case(np.inner, shapes=[[(3,), (3,)], [(2, 3), (4, 3)], [(), (2,)], [(3,), (2, 2, 3)]]),
+    Case(np.vdot, shapes=[[(2, 3), (6,)]]),
+    *rows("np.outer(x, y); np.kron(x, y); np.tensordot(x, y, 0)", [[(2,), (3,)], [(2, 3), (2,)], [(), (2, 2)], [(1, 2), (2, 1, 3)]]),
+    *rows("np.tensordot(x, y); np.tensordot(x, y, ([2, 1], [1, 0])); np.tensordot(x, y, (1, 0))", [[(2, 3, 4), (3, 4, 2)]]),
+    *rows("np.convolve(x, y); np.convolve(x, y, 'same'); np.convolve(x, y, mode='valid')", [[(5,), (2,)], [(3,), (6,)], [(4,), (4,)], [(), (2,)]]),
+    *rows("np.einsum('ij,jk', x, y); np.einsum('ba,ac', x, y); np.einsum('ij,jk->', x, y); np.einsum('ij,kl->il', x, y);"
+          "np.einsum(x, [0, 1], y, [1, 2], [2, 0]); np.einsum('ij,jk,ij->k', x, y, x, optimize=True)", [[(2, 3), (3, 4)], [(2, 1), (3, 4)], [(2, 3), (1, 4)]]),
+    *rows("np.einsum('...ij,...j->...i', x, y); np.einsum('...j,...j', x[..., 0, :], y)", [[(2, 1, 3, 4), (5, 4)], [(3, 4), (4,)]]),
+    *rows("np.einsum('iji', x); np.einsum('iii->i', x); np.einsum('i...i->...i', x); np.einsum('ijk -> kj', x)", [[(2, 2, 2)]]),
+    row("np.einsum('ij,jk', x, y)", [[(70, 60), (60, 2)]]),
+    *rows("la.inv(x); la.det(x); la.slogdet(x)[1]; la.slogdet(-x).sign * la.slogdet(x).logabsdet; la.cholesky(x + x.mT);"
+          "la.cholesky(x @ x.mT, upper=True)", SQUARE, invertible),
+    row("la.solve(x, y)", [[(3, 3), (3,)], [(3, 3), (3, 2)], [(2, 3, 3), (3,)], [(3, 3), (2, 3, 1)], [(3, 3, 3), (3,)]], invertible, reals),
+    *rows("la.norm(x, 1, 0); la.norm(x, 2, -1, True); la.norm(x, np.inf, 1); la.norm(x, -np.inf, 1); la.norm(x, 3, 2);"
+          "la.norm(x, -1.5, 2); la.norm(x, 0, 0); la.norm(x, 'fro', (0, 2)); la.norm(x, 1, (2, 1), True);"
+          "la.norm(x, -1, (0, 1)); la.norm(x, np.inf, (0, 1))", CUBE, nonzero),
+]  # fmt: skip
+
+LOSSES = [
+    *rows("nn.sse(x, y); nn.mse(x, y); nn.mae(x, y); nn.huber(x, y)", [[(3, 2), (3, 2)], [(3, 1), (3,)]]),
+    *rows("nn.binary_cross_entropy(x, y); nn.sigmoid_cross_entropy(4 * x - 2, y)", [[(3, 2), (3, 2)]], *[uniform(0.1, 0.9)] * 2),
+    *rows("nn.softmax_cross_entropy(x, cg.softmax(y)); nn.cross_entropy(cg.softmax(x), cg.softmax(y))", [[(3, 4), (3, 4)]]),
+    *rows("nn.softmax_cross_entropy(x, [1, 0, 3]); nn.cross_entropy(cg.softmax(x), [1, 0, 3]);"
+          "nn.softmax_cross_entropy(x.T, [1, 0, 2, 2])", [[(3, 4)]]),
+]  # fmt: skip
+
+CASES = ELEMENTWISE + REDUCTIONS + SHAPES + ALGEBRA + LOSSES
+
+# These have no derivative, and give what NumPy gives.
+PLAIN = rows(
+    "np.less(x, y); np.less_equal(x, y); np.greater(x, y); np.greater_equal(x, y); np.equal(x, y);"
+    "np.not_equal(x, y); x < y; x <= y; x > y; x >= y; x == y; x != y; np.isnan(x); np.isinf(x);"
+    "np.isfinite(x); np.signbit(x); np.logical_not(x); np.logical_and(x, y); np.logical_or(x, y);"
+    "np.logical_xor(x, y); (x > 0) & (y > 0); (x > 0) | (y > 0); (x > 0) ^ (y > 0); ~(x > 0);"
+    "x.argmax(); np.argmin(x, axis=1, keepdims=True); x.argsort(); x.any(); np.all(x, axis=0);"
+    "np.count_nonzero(x); np.isclose(x, y, atol=1); np.allclose(x, y); np.array_equal(x, x);"
+    "np.shape(x); np.ndim(x); np.size(x); np.zeros_like(x); np.ones_like(x); np.full_like(x, 2);"
+    "np.empty_like(x).shape; x.astype(int); np.zeros(1, np.result_type(x, y))",
+    [[(2, 3), (3,)]],
+)
