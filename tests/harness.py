@@ -14,7 +14,12 @@ def uniform(low, high):
     return lambda rng, shape: np.asarray(rng.uniform(low, high, shape))
 
 
-reals, positive, within_one, above_one = uniform(-2, 2), uniform(0.3, 3), uniform(-0.9, 0.9), uniform(1.2, 4)
+reals, positive, within_one, above_one = (
+    uniform(-2, 2),
+    uniform(0.3, 3),
+    uniform(-0.9, 0.9),
+    uniform(1.2, 4),
+)
 
 
 def nonzero(rng, shape):

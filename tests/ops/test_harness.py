@@ -67,11 +67,21 @@ def test_every_record_with_a_rule_is_reached(rng):
         for case in CASES:
             for shapes in case.all_shapes[-2:]:
                 first = cg.grad(lambda *xs, f=case.f: np.sum(f(*xs) ** 2))
-                cg.grad(lambda *xs, g=first: np.sum(cg.grad(lambda *ys: np.sum(g(*ys)))(*xs)))(*case.arguments(rng, shapes))
+                cg.grad(lambda *xs, g=first: np.sum(cg.grad(lambda *ys: np.sum(g(*ys)))(*xs)))(
+                    *case.arguments(rng, shapes)
+                )
     records = [op for op in gc.get_objects() if type(op) is cg.Op and any(op.rules)]
-    built_in = [op for op in records if any(getattr(r, "__module__", "").startswith("chaingrad") for r in op.rules)]
+    built_in = [
+        op
+        for op in records
+        if any(getattr(r, "__module__", "").startswith("chaingrad") for r in op.rules)
+    ]
     # These have tests of their own: the spectral norms, and a leaf changed after it was read.
-    assert {op.name for op in built_in if op not in used} == {"singular_values", "singular_vectors", "earlier"}
+    assert {op.name for op in built_in if op not in used} == {
+        "singular_values",
+        "singular_vectors",
+        "earlier",
+    }
 
 
 hidden_slope = cg.Op("cos", np.cos, lambda g, out, x: g * np.sin(x))

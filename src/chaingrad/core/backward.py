@@ -70,7 +70,7 @@ def steps_behind(roots: Iterable[Any], sources: Sequence[Node] | None = None) ->
 def pull_data(node: Any, position: int, g: Tensor) -> Any:
     """Run one rule on the arrays that the forward pass saw."""
     operands = node._x if node._y is None else (node._x, node._y)
-    return run_rule(node._op, position, g, node._data, operands)
+    return run_rule(node._op, position, g, node._array, operands)
 
 
 def pull_values() -> Pull:
@@ -88,10 +88,10 @@ def pull_values() -> Pull:
 
 
 def _as_seen(parent: Any, operand: Any) -> Any:
-    if parent is None or parent._data is operand:
+    if parent is None or parent._array is operand:
         return operand if parent is None else parent
     stand_in = earlier(parent)
-    stand_in._data = operand
+    stand_in._array = operand
     return stand_in
 
 
@@ -147,10 +147,10 @@ def propagate(
             # Two scalars: the loop below, unrolled, with nothing to conform.
             left, right = node._op.rules
             if (parent := node._left) is not None and parent.requires_grad:
-                flow = left(g, node._data, node._x, node._y)
+                flow = left(g, node._array, node._x, node._y)
                 pending[parent] = pending[parent] + flow if parent in pending else flow
             if (parent := node._right) is not None and parent.requires_grad:
-                flow = right(g, node._data, node._x, node._y)
+                flow = right(g, node._array, node._x, node._y)
                 pending[parent] = pending[parent] + flow if parent in pending else flow
         elif g is not None and (parents := node._parents):
             if type(g) is np.ndarray:

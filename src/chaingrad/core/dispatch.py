@@ -53,7 +53,7 @@ def without_rule(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
         if not isinstance(item, Node):
             return item
         if mode.recorder is None and not (item.requires_grad and mode.recording):
-            view = item._data.view()
+            view = item._array.view()
             view.setflags(write=False)
             return view
         if "out" in kwargs:

@@ -39,9 +39,9 @@ def as_key(key: Any) -> Any:
     if not isinstance(key, Node):
         array = np.array(key)
         return array if array.size or array.dtype == bool else array.astype(np.intp)
-    if MODE.get().recorder is None or np.result_type(key._data).kind == "f":
+    if MODE.get().recorder is None or np.result_type(key._array).kind == "f":
         raise IndexError("A Value holds floats and cannot be an index. Use integers or a mask.")
-    if np.result_type(key._data).kind == "b":
+    if np.result_type(key._array).kind == "b":
         raise TypeError(
             "trace cannot record x[mask]: its shape depends on the data. Use np.where(mask, x, 0)."
         )

@@ -30,7 +30,7 @@ class Scope:
 
     __slots__ = ("arguments", "label", "outer")
 
-    def __init__(self, label: str, arguments: tuple[int, ...] | None, outer: Scope | None) -> None:
+    def __init__(self, label: str, arguments: list[int] | None, outer: Scope | None) -> None:
         self.label = label
         self.arguments = arguments  # of a Module, by id: its other leaves are its parameters
         self.outer = outer
@@ -89,7 +89,7 @@ def call_in_scope(
     label: str, is_module: bool, function: Callable[..., Any], args: Any, kwargs: Any
 ) -> Any:
     """Call `function`, marking the nodes that it makes as one group."""
-    token = SCOPE.set(Scope(label, tuple(map(id, args)) if is_module else None, SCOPE.get()))
+    token = SCOPE.set(Scope(label, [*map(id, args)] if is_module else None, SCOPE.get()))
     try:
         return function(*args, **kwargs)
     finally:

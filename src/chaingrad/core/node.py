@@ -33,12 +33,12 @@ class Node:
     """
 
     __slots__ = (
-        "__weakref__", "_data", "_grad", "_label", "_left", "_lent", "_op", "_order", "_right",
+        "__weakref__", "_array", "_grad", "_label", "_left", "_lent", "_op", "_order", "_right",
         "_scope", "_site", "_x", "_y", "requires_grad",
     )  # fmt: skip
 
     requires_grad: bool
-    _data: Any
+    _array: Any  # not `_data`, which numpy.ma would read straight out of the graph
     _grad: Any  # None stands for zero
     _op: Op | None  # None when the user made it
     _left: Any
@@ -48,7 +48,7 @@ class Node:
     _order: int
     _scope: Scope | None
     _label: tuple[str, str | None] | None  # name and LaTeX
-    _lent: bool  # the user holds `_data` and may write to it
+    _lent: bool  # the user holds `_array` and may write to it
     _site: Any  # set only by sites.py
 
     def _start(
@@ -59,7 +59,7 @@ class Node:
         parents: Sequence[Node | None] = (),
         operands: Sequence[Any] = (),
     ) -> N:
-        self._data = data
+        self._array = data
         self.requires_grad = requires_grad
         self._op = op
         self._left = parents
@@ -104,7 +104,7 @@ def apply(op: Op, inputs: Sequence[Any], kind: type[N]) -> N:
     for position, item in enumerate(inputs):
         if isinstance(item, Node):
             parents.append(item)
-            operands.append(item._data)
+            operands.append(item._array)
             if item._lent:
                 borrowed.append(position)
             if not item.requires_grad:
@@ -154,4 +154,4 @@ def apply(op: Op, inputs: Sequence[Any], kind: type[N]) -> N:
 
 def data_of(item: Any) -> Any:
     """A node's data, or `item` itself. The caller must not write to it."""
-    return item._data if isinstance(item, Node) else item
+    return item._array if isinstance(item, Node) else item

@@ -27,15 +27,15 @@ def combine(op: Op, left: Any, right: Any, kind: type[N]) -> N:
     a = b = None
     x, y, needs_gradient = left, right, False
     if type(left) is kind:
-        a, x, needs_gradient = left, left._data, left.requires_grad
+        a, x, needs_gradient = left, left._array, left.requires_grad
     if type(right) is kind:
-        b, y, needs_gradient = right, right._data, needs_gradient or right.requires_grad
+        b, y, needs_gradient = right, right._array, needs_gradient or right.requires_grad
     if needs_gradient and type(x) in _SCALARS and type(y) in _SCALARS:
         mode = _current_mode()
         if mode is DEFAULT or (mode.recording and not mode.watchers):
             node = _new(kind)
             forward = op.forward
-            node._data = forward(x, y)
+            node._array = forward(x, y)
             node._op = op
             node._left = a
             node._right = b
@@ -54,27 +54,27 @@ class Operators(Node):
     """Operators, indexing and NumPy's dispatch protocols."""
 
     __slots__ = ()
-    __pandas_priority__ = 5000  # so that series * value asks the Value
+    __pandas_priority__ = 5000  # so that a Series on the left defers
 
     @property
     def shape(self) -> Shape:
         """The size along each axis."""
-        return getattr(self._data, "shape", ())
+        return getattr(self._array, "shape", ())
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return getattr(self._data, "ndim", 0)
+        return getattr(self._array, "ndim", 0)
 
     @property
     def size(self) -> int:
         """The number of elements."""
-        return getattr(self._data, "size", 1)
+        return getattr(self._array, "size", 1)
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """float64 or float32."""
-        data = self._data
+        data = self._array
         dtype: np.dtype[Any] = data.dtype if hasattr(data, "dtype") else np.dtype(type(data))
         return dtype
 

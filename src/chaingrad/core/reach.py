@@ -51,7 +51,7 @@ class ReachGuard:
         self, op: Op, inputs: Sequence[Any], masks: Sequence[Tensor], result: Any
     ) -> Any:
         """Redo a sum of products without the terms whose gradient factor is unreached."""
-        if self._mode.recorder is None and not has_nan(result._data):
+        if self._mode.recorder is None and not has_nan(result._array):
             return result
         others = [i for i, item in enumerate(inputs) if masks[i] is None and _is_float(item)]
         cleaned, marked = list(inputs), list(masks)

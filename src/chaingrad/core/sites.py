@@ -78,7 +78,7 @@ def detect_nan() -> Iterator[None]:
 
 def _refuse_forward_nan(op: Op, inputs: Sequence[Any], node: Node) -> Node:
     note_site(op, inputs, node)
-    if MODE.get().detect_nan and _makes_nan(op, list(map(data_of, inputs)), node._data):
+    if MODE.get().detect_nan and _makes_nan(op, list(map(data_of, inputs)), node._array):
         raise FloatingPointError(f"{op.name} made a NaN{_at(node)}.")
     return node
 
@@ -86,7 +86,8 @@ def _refuse_forward_nan(op: Op, inputs: Sequence[Any], node: Node) -> Node:
 def _makes_nan(op: Op, operands: list[Any], out: Any) -> bool:
     if not has_nan(out):
         return False
-    holes = [np.isnan(x) for x in operands if isinstance(x, float | np.ndarray | np.floating)]
+    numbers = [x for x in operands if isinstance(x, float | list) or hasattr(x, "__array__")]
+    holes = [np.isnan(np.asarray(x, float)) for x in numbers]
     if isinstance(op.forward, np.ufunc) or op.reach == "scales":
         return bool(np.any(np.isnan(out) & (sum(holes) == 0)))
     return not any(hole.any() for hole in holes)

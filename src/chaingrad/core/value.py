@@ -76,7 +76,7 @@ class Value(ArrayMethods):
     def data(self) -> Any:
         """The numbers, as NumPy. A leaf's can be assigned or written to."""
         self._check_readable(".data")
-        data = self._data
+        data = self._array
         if type(data) is not np.ndarray or self._lent:
             return data
         if not self._is_leaf:
@@ -84,8 +84,8 @@ class Value(ArrayMethods):
             view.setflags(write=False)
             return view
         # Graphs keep the array that they saw, and from now on take copies.
-        self._data, self._lent = data.copy(), True
-        return self._data
+        self._array, self._lent = data.copy(), True
+        return self._array
 
     @data.setter
     def data(self, data: ArrayLike | Value) -> None:
@@ -96,7 +96,7 @@ class Value(ArrayMethods):
             )
         if (recorder := MODE.get().recorder) is not None:
             recorder.assign(self, data)
-        elif data is not self._data:
+        elif data is not self._array:
             self._replace(self._like_data(data, "data"))
 
     @property
@@ -104,8 +104,8 @@ class Value(ArrayMethods):
         """The gradient, as NumPy, shaped like `.data`. It is zero before `backward()`."""
         _refuse_in_trace(".grad", "Trace cg.grad(f) or cg.value_and_grad(f).")
         g = self._grad
-        if type(self._data) is not np.ndarray:
-            return self._data.dtype.type(0 if g is None else g)
+        if type(self._array) is not np.ndarray:
+            return self._array.dtype.type(0 if g is None else g)
         if g is None or not g.flags.writeable:  # the backward pass marks what it shares
             g = self._grad = np.zeros(self.shape, self.dtype) if g is None else g.copy()
         return g
@@ -131,12 +131,12 @@ class Value(ArrayMethods):
     def item(self) -> float:
         """The one element, as a Python float outside the graph."""
         self._check_readable(".item()")
-        return float(self._data.item())
+        return float(self._array.item())
 
     def tolist(self) -> Any:
         """The elements, as nested lists outside the graph."""
         self._check_readable(".tolist()")
-        return self._data.tolist()
+        return self._array.tolist()
 
     def detach(self) -> Value:
         """The same numbers as a constant."""
@@ -146,10 +146,10 @@ class Value(ArrayMethods):
 
     def _replace(self, data: Any) -> None:
         """Give a leaf new data that nobody else will write to."""
-        self._data, self._lent = data, False
+        self._array, self._lent = data, False
 
     def _like_data(self, new: Any, attribute: str) -> Any:
-        new, old = data_of(new), self._data
+        new, old = data_of(new), self._array
         if type(old) is np.float64 and type(new) in (np.float64, float, int):
             return np.float64(new)
         array = as_array(new, f".{attribute}")
@@ -212,7 +212,7 @@ class Value(ArrayMethods):
         _refuse_in_trace(how, advice)
         if self.requires_grad and MODE.get().recording:
             raise TypeError(f"{how} would cut this Value from its graph. {advice}")
-        return self._data
+        return self._array
 
     def __float__(self) -> float:
         advice = "Use np.exp(v) in place of math.exp(v), or v.item() to read it."
@@ -227,7 +227,7 @@ class Value(ArrayMethods):
 
     def __bool__(self) -> bool:
         _refuse_in_trace("A branch on a value", "Use np.where(condition, a, b).")
-        return bool(self._data)
+        return bool(self._array)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         advice = (
@@ -249,15 +249,15 @@ class Value(ArrayMethods):
 
     def _state(self) -> tuple[Any, ...]:
         _refuse_in_trace("Copying a leaf", "Use v.copy().")
-        return self._data, self._grad, self._label, self.requires_grad and self._is_leaf
+        return self._array, self._grad, self._label, self.requires_grad and self._is_leaf
 
     def __format__(self, spec: str) -> str:
         if not spec or not self.shape:
-            return format(self._data, spec) if spec else repr(self)
-        return np.array2string(self._data, formatter={"all": lambda x: format(x, spec)})
+            return format(self._array, spec) if spec else repr(self)
+        return np.array2string(self._array, formatter={"all": lambda x: format(x, spec)})
 
     def __repr__(self) -> str:
-        fields = {"data": self._data, "grad": self._grad}
+        fields = {"data": self._array, "grad": self._grad}
         parts = [
             f"{field}={np.array2string(np.asarray(data), separator=', ', prefix='Value(data=')}"
             for field, data in fields.items()

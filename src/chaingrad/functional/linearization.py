@@ -58,10 +58,10 @@ class Linearization:
 
     def _variable(self, leaf: Any) -> Value:
         if isinstance(leaf, Value) and self.stays_in_graph:
-            weak = not hasattr(leaf._data, "dtype") or leaf.dtype not in FLOATS
+            weak = not hasattr(leaf._array, "dtype") or leaf.dtype not in FLOATS
             variable: Value = astype(leaf, float_type(leaf.dtype)) if weak else identity(leaf)
         elif isinstance(leaf, Value):
-            variable = Value._wrap(leaf._data.copy() if leaf._lent else leaf._data)
+            variable = Value._wrap(leaf._array.copy() if leaf._lent else leaf._array)
         else:
             variable = Value._wrap(as_floats(leaf, "An argument to differentiate by"))
         variable.requires_grad = True
@@ -72,7 +72,7 @@ class Linearization:
         """What `f` returned."""
         if self.stays_in_graph:
             return self.output_tree.build(self.outputs)
-        return self.output_tree.build([output._data.copy() for output in self.outputs])
+        return self.output_tree.build([output._array.copy() for output in self.outputs])
 
     def pull(self, cotangents: Sequence[Tensor]) -> list[Tensor]:
         """Reverse mode: from a gradient per output (None for zero), one per variable."""

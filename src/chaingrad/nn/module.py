@@ -46,11 +46,7 @@ class Module:
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """Each trainable Value once, under a name such as `layers.0.weight`."""
-        return [
-            (name, item)
-            for name, item in self.named_state().items()
-            if not isinstance(item, Value) or item.requires_grad or not item._is_state
-        ]
+        return list(self._distinct(buffers=False).items())
 
     def parameters(self) -> list[Value]:
         """Each trainable Value once."""
@@ -58,10 +54,7 @@ class Module:
 
     def named_state(self) -> dict[str, Any]:
         """What is saved: the parameters, frozen or not, and buffers such as running means."""
-        first: dict[int, tuple[str, Any]] = {}
-        for name, item in self._state_places():
-            first.setdefault(id(item), (name, item))
-        return dict(first.values())
+        return self._distinct(buffers=True)
 
     def named_modules(self) -> list[tuple[str, "Module"]]:
         """This Module, named "", and each one inside it once."""
@@ -121,10 +114,13 @@ class Module:
             (name, describe(item)) for name, item, _ in walk if not _is_scratch(name, item)
         )
 
-    def _state_places(self) -> Iterator[tuple[str, Any]]:
+    def _distinct(self, buffers: bool) -> dict[str, Any]:
+        first: dict[int, tuple[str, Any]] = {}
         for name, item, held in self._walk():
-            if held or (isinstance(item, Value) and item._is_state):
-                yield name, item
+            is_state = isinstance(item, Value) and item._is_state
+            if held or (is_state and (buffers or item.requires_grad)):
+                first.setdefault(id(item), (name, item))
+        return dict(first.values())
 
     def _walk(
         self, prefix: str = "", seen: set[int] | None = None

@@ -59,7 +59,7 @@ class Optimizer:
         self.store(vector)
 
     def vector(self) -> Tensor:
-        return join([parameter._data for parameter in self.parameters])
+        return join([parameter._array for parameter in self.parameters])
 
     def store(self, vector: Tensor) -> None:
         for parameter, part in zip(self.parameters, split_like(vector, self.parameters)):

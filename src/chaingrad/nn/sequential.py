@@ -37,7 +37,7 @@ class Sequential(Model):
         if dense and all(layer.weight.dtype == np.float32 for layer in dense):
             for norm in modules:
                 for value in norm.named_state().values() if isinstance(norm, Normalization) else ():
-                    value._replace(value._data.astype(np.float32))
+                    value._replace(value._array.astype(np.float32))
         if seed is not None:
             rng = np.random.default_rng(seed)
             for layer in dense:

@@ -29,15 +29,15 @@ class Checkpoint:
 
     def __init__(self, model: Module, optimizer: Any) -> None:
         state = model.named_state().values()
-        self._data = [(v, copy.copy(v._data) if v._lent else v._data) for v in state]
+        self._arrays = [(v, copy.copy(v._array) if v._lent else v._array) for v in state]
         self._optimizer = optimizer if isinstance(optimizer, Optimizer) else None
         self._progress = self._optimizer and (optimizer.steps, optimizer.moments)
 
     def is_finite(self) -> bool:
-        return all(np.isfinite(data).all() for _, data in self._data)
+        return all(np.isfinite(data).all() for _, data in self._arrays)
 
     def restore(self) -> None:
-        for value, data in self._data:
+        for value, data in self._arrays:
             value._replace(data)
         if self._optimizer and self._progress:
             self._optimizer.steps, self._optimizer.moments = self._progress

@@ -78,6 +78,7 @@ recur: Op = Op(
     _recur,
     lambda g, out, factors, terms: _recur_backward(factors, g) * _shifted(out, 0),
     lambda g, out, factors, terms: _recur_backward(factors, g),
+    reach="moves",
 )
 product = Op(
     "prod",

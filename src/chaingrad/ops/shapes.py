@@ -40,7 +40,7 @@ def ravel(a: Tensor, order: str = "C") -> Tensor:
 
 def _as_reshape(function: Callable[..., Any]) -> Callable[..., Tensor]:
     """For functions that only add or drop axes of length 1: NumPy works out the shape."""
-    return lambda a, *args, **kwargs: reshape(a, function(a._data, *args, **kwargs).shape)
+    return lambda a, *args, **kwargs: reshape(a, function(a._array, *args, **kwargs).shape)
 
 
 def _for_each(function: Callable[..., Any]) -> Callable[..., Tensor]:

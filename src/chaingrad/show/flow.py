@@ -66,7 +66,7 @@ def gradient_flow(model: Module) -> GradientFlow:
         gradient = np.concatenate(
             [np.zeros(p.size) if p._grad is None else p._grad for p in values], None
         )
-        weights = np.concatenate([p._data for p in values], None)
+        weights = np.concatenate([p._array for p in values], None)
         rms = size_of(gradient)
         flow.append(
             LayerFlow(

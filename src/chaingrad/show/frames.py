@@ -62,9 +62,9 @@ class Frames:
         if box.members:
             node = box.members[0]
             inputs = self._outline.notation.inputs(self._outline.regions[node])
-            lines = [f"{self._name(x)} = {inline(x._data)}" for x in inputs[:_MOST_LINES]]
+            lines = [f"{self._name(x)} = {inline(x._array)}" for x in inputs[:_MOST_LINES]]
             lines += ["…"] * (len(inputs) > _MOST_LINES) + [
-                f"so {self._name(node)} = {inline(node._data)}"
+                f"so {self._name(node)} = {inline(node._array)}"
             ]
         return _frame("forward", box, self._title(box), lines, list(box.inputs))
 

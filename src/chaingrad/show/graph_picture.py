@@ -64,7 +64,7 @@ class GraphPicture:
         if not box.members:
             return attributes | {"label": table([_wide(coloured(f"⋯ {box.formula} ⋯", GREY))])}
         node, g = box.members[0], self._gradients[box]
-        data = _gathered(box, lambda member: member._data)
+        data = _gathered(box, lambda member: member._array)
         title = f"<b>{in_dot(self._outline.notation.symbol(node).text)}</b>"
         rows = [_wide(title + (f" = {in_dot(box.formula)}" if box.formula else ""))]
         if tags := self._tags(box):

@@ -123,7 +123,7 @@ class Notation:
 
         def backward(g: Value) -> list[Any]:
             pull = region.confined(lambda n, i, g: run_rule(n._op, i, g, n, operands[n]))
-            return [propagate(steps, {node: g if above else Value._wrap(g._data)}, pull)[source]]
+            return [propagate(steps, {node: g if above else Value._wrap(g._array)}, pull)[source]]
 
         try:
             tape = Tape(backward, [np.ones(node.shape, node.dtype)[()]])

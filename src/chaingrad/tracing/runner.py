@@ -47,5 +47,5 @@ class Runner:
         if not tape.updates:
             return results[: self._count]
         for leaf, data in zip(tape.updates, results[len(tape.outputs) :]):
-            leaf._data, leaf._lent = data, False
+            leaf._array, leaf._lent = data, False
         return results[: len(tape.outputs)]

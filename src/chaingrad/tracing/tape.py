@@ -62,7 +62,7 @@ class Tape:
         finally:
             MODE.reset(token)
             for leaf, before in self._assigned.items():
-                leaf._data, leaf._lent = before
+                leaf._array, leaf._lent = before
         self.updates = {leaf: self._step_of[leaf] for leaf in self._assigned}
         self._name_steps(names)
 
@@ -79,7 +79,7 @@ class Tape:
             return snapshot(as_array(item))
         step = self._step_of.get(item)
         if step is None:
-            example = snapshot(item._data) if item._lent else item._data
+            example = snapshot(item._array) if item._lent else item._array
             step = self._step_of[item] = Step(None, (), example)
             if item._order < self._began:  # older than the run, so it outlives the run too
                 step.name = item._label[0] if item._label else None
@@ -95,7 +95,7 @@ class Tape:
             as_array(x) if type(x) is tuple and i < len(op.rules) and not op.variadic else x
             for i, x in enumerate(inputs)
         ]
-        step = Step(op, list(map(self._operand, operands)), node._data, self._in_backward_pass)
+        step = Step(op, list(map(self._operand, operands)), node._array, self._in_backward_pass)
         self._step_of[node] = step
         self.steps.append(step)
         return node
@@ -120,13 +120,13 @@ class Tape:
     def assign(self, leaf: Node, value: Any) -> None:
         if leaf._order > self._began:
             raise TypeError("A traced function cannot update its arguments. Return the new value.")
-        old: Any = leaf._data
+        old: Any = leaf._array
         value = value if isinstance(value, Node) else Value(value, requires_grad=False)
         if value.shape not in ((), old.shape):
             raise ValueError(f".data has shape {old.shape} and cannot be set to {value.shape}.")
         value = broadcast(astype(value, old.dtype), old.shape)
         self._assigned.setdefault(leaf, (old, leaf._lent))
-        leaf._data, leaf._lent = value._data, False
+        leaf._array, leaf._lent = value._array, False
         self._step_of[leaf] = self._operand(value)
 
     def draw(self, sample: Callable[[], Any], example: Any) -> Value:

@@ -91,11 +91,13 @@ class Differences:
         """
         noise = 0.0
         for spacing in (1e-10, 1.3e-7, 1e-5, 1e-3, 1e-2):
-            values = np.array([self._at(k * spacing, direction) for k in range(1, 11)])
+            values = np.array([self._at(k * spacing, direction) for k in range(1, 15)])
             if not np.isfinite(values).all():
                 break
-            noise = max(noise, 4 * math.hypot(*np.diff(values, 4)) / math.sqrt(6 * 70))
-            if spacing > 1e-7 and len(set(values)) > 5:
+            eighth = np.diff(values, 8)
+            deviation = math.hypot(*eighth) / math.sqrt(len(eighth) * math.comb(16, 8))
+            noise = max(noise, 6 * deviation)
+            if spacing > 1e-7 and len(set(values)) > 7:
                 break
         return noise
 

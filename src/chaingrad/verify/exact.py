@@ -33,7 +33,7 @@ class Graph:
             name: Value(leaf, name=name, requires_grad=has_steps or name in names)
             for name, leaf in leaves.items()
             # Data is given as constant Values, so that x.dot(w) traces.
-            if is_float(leaf) and (leaf.ndim or name in names)
+            if is_float(leaf) and (leaf.ndim or has_steps or name in names)
         }
         watcher = self._disturb if salt else note_site
         token = MODE.set(DEFAULT._replace(nested=True, sealed=True, watchers=(watcher,)))
@@ -72,7 +72,7 @@ class Graph:
 
     def _disturb(self, op: Op, inputs: Sequence[Any], node: Value) -> Value:
         if MODE.get().sealed:
-            node._data = rounded(op.name, map(data_of, inputs), node._data, self._salt)
+            node._array = rounded(op.name, map(data_of, inputs), node._array, self._salt)
         return node
 
     def _pull(self, node: Any, position: int, g: Any) -> Any:

@@ -81,7 +81,7 @@ def _without(graph: Graph, omission: Omission) -> dict[str, Array]:
     before = {nodes[i]: (nodes[i]._op, nodes[i]._left, nodes[i]._x) for i, _ in omission.places}
     try:
         for i, j in omission.places:
-            nodes[i]._op, nodes[i]._left, nodes[i]._x = identity, [nodes[j]], [nodes[j]._data]
+            nodes[i]._op, nodes[i]._left, nodes[i]._x = identity, [nodes[j]], [nodes[j]._array]
         return graph.gradients()
     finally:
         for node, wiring in before.items():
@@ -101,7 +101,8 @@ def _candidates(graph: Graph) -> Iterator[Omission]:
                     singles.append(("pass", (i, position), (node._op.name, position), node))
         for length, start in _chain_starts(node, place):
             singles.append(("skip", (i, place[start]), (node._op.name, length), node))
-    singles.sort(key=lambda single: ("cut", "pass", "skip").index(single[0]))
+    # Paths before factors, and short chains before longer ones that come to the same.
+    singles.sort(key=lambda single: (single[0], single[2][1] if single[0] == "skip" else 0))
 
     groupings: list[Callable[..., Any]] = [
         lambda kind, at, role, node: (role, sites_of(node)),

@@ -1,0 +1,163 @@
+import re
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import chaingrad as cg
+from chaingrad import nn
+from chaingrad.show import style
+from tests.ops.cases import CASES
+from tests.show.graphs import ODD_NAMES, hidden_layer, huge, oddly_named
+
+
+def boxes(drawing, kind="node"):
+    """The text of each box, as it is rendered."""
+    groups = ElementTree.fromstring(drawing._repr_svg_()).iterfind(f".//{{*}}g[@class='{kind}']")
+    return [" ".join(" ".join(t.text or "" for t in g.iterfind("{*}text")).split()) for g in groups]
+
+
+def size(drawing):
+    return [
+        int(n)
+        for n in re.search(r'width="(\d+)pt" height="(\d+)pt"', drawing._repr_svg_()).groups()
+    ]
+
+
+def test_a_box_shows_name_operation_shape_value_and_gradient():
+    w, x = cg.Value([1.0, 2.0], name="w"), cg.Value(3.0, name="x", requires_grad=False)
+    y = cg.named(x - np.array([4.0, 6.0]) / w, "d").sum()
+    y.backward()
+    assert set(boxes(cg.draw(y))) == {
+        "w parameter (2,) value [1 2] grad [4 1.5]",
+        "x input value 3",
+        "c1 constant (2,) value [4 6]",
+        "v1 = c1 / w divide (2,) value [4 3] grad [−1 −1]",
+        "d = x − v1 subtract (2,) value [−1 0] grad [1 1]",
+        "y = sum(d) value −1 grad 1",
+    }
+
+
+def test_large_arrays_are_summarised_and_nan_stands_out():
+    x = cg.Value(np.append(np.arange(99.0), np.nan), name="x")
+    assert "value 0 … 98, 1 NaN" in boxes(cg.draw(x))[0]
+    assert style.NAN_FILL in cg.draw(x).dot and style.NAN_FILL not in cg.draw(cg.Value(1.0)).dot
+
+
+def test_modules_are_boxed_and_fold_by_depth():
+    model = nn.MLP([2, 3, 2], "tanh", "softmax", seed=0)
+    loss = nn.cross_entropy(model(cg.Value([[1.0, 2.0]], name="x")), [1])
+    assert boxes(cg.draw(loss), "cluster") == ["MLP", "Dense(2 -> 3)", "Dense(3 -> 2)"]
+    assert [len(boxes(cg.draw(loss, depth=depth))) for depth in (None, 1, 0)] == [12, 4, 3]
+    assert any("MLP(x) MLP 17 parameters" in box for box in boxes(cg.draw(loss, depth=0)))
+    deep = cg.draw(nn.MLP([2] * 12)(np.ones((1, 2))))
+    assert len(boxes(deep)) == 12 and "folded to depth 1" in deep.dot
+
+
+@pytest.mark.parametrize("samples", [1, 5])
+def test_twelve_scalar_units_fit_a_slide(samples):
+    loss, _ = hidden_layer(12, samples)
+    loss.backward()
+    drawing = cg.draw(loss)
+    width, height = size(drawing)
+    assert width <= 2200 and height <= 1300
+    assert f"×{12 * samples}" in drawing.dot and "left out" not in drawing.dot
+    assert "×" not in cg.draw(loss, max_nodes=500).dot
+
+
+@pytest.mark.parametrize(("kind", "nodes"), [("chain", 100_000), ("wide", 4000), ("tangled", 4000)])
+def test_huge_graphs_are_bounded_and_say_so(kind, nodes):
+    drawing = cg.draw(huge(kind, nodes)[0])
+    drawing.save("page.html")
+    width, height = size(drawing)
+    assert width <= 2600 and height <= 2000 and Path("page.html").stat().st_size < 200_000
+    assert re.search(r"\d,\d{3} nodes (left out|are folded)", drawing.dot)
+
+
+def test_names_are_shown_as_typed():
+    shown = boxes(cg.draw(oddly_named()[0]))
+    assert all(box.startswith(name + " ") for box, name in zip(shown, ODD_NAMES, strict=True))
+    assert boxes(cg.draw(cg.Value(1, name="a\n\x00")))[0].startswith(r"a\n\x00")
+
+
+def test_every_operation_draws_and_explains(rng):
+    for case in CASES:
+        values = [cg.Value(x) for x in case.arguments(rng, case.all_shapes[-1])]
+        y = np.sum(case.f(*values) ** 2)
+        _, frames = cg.draw(y)._walkthrough()
+        explanation = cg.explain(y, values[0])
+        assert frames[-1]["phase"] == "backward" and not values[0].grad.any(), case.name
+        y.backward()
+        np.testing.assert_allclose(explanation.value, values[0].grad, atol=1e-12, err_msg=case.name)
+
+
+def test_a_report_marks_the_first_wrong_step():
+    def f(w):
+        return np.tanh(cg.named(3 * w, "a"))
+
+    y = f(cg.Value(1.0, name="w"))
+    for hand, marked in [(lambda w: 3, "a ="), (lambda w: -cg.grad(f)(w), "w ")]:
+        drawing = cg.draw(y, report=cg.check_gradient(f, hand, 1.0))
+        assert [box.startswith(marked) for box in boxes(drawing) if "✗" in box] == [True]
+
+
+def test_models_as_neurons():
+    gate = cg.draw(nn.Perceptron([0.5, -0.25], 0.7))
+    assert boxes(gate, "edge") == ["0.5", "−0.25"] and "θ 0.7" in boxes(gate)
+    assert (gate.dot.count("style=dashed"), gate.dot.count("penwidth=3.60")) == (1, 1)
+    wide = cg.draw(
+        nn.Sequential([nn.LayerNorm(784), nn.Dense(784, 256), "relu", nn.Dense(256, 10)])
+    )
+    assert len(boxes(wide, "edge")) == 200 and "784 inputs LayerNorm(784)" in boxes(wide)
+    assert "layers left out" in cg.draw(nn.MLP([3] * 100)).dot
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start"),
+    [
+        (".svg", b"<?xml"),
+        (".PNG", b"\x89PNG"),
+        (".pdf", b"%PDF"),
+        (".dot", b"digraph"),
+        (".html", b"<!DOCTYPE"),
+    ],
+)
+def test_saving_needs_no_graphviz_program(suffix, start, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    for subject in (hidden_layer(1)[0], nn.MLP([1, 2])):
+        cg.draw(subject).save(Path("a b").with_suffix(suffix))
+        assert Path(f"a b{suffix}").read_bytes().startswith(start)
+
+
+def test_a_failed_save_keeps_the_old_file(monkeypatch):
+    Path("old.svg").write_text("old")
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(RuntimeError, match="Graphviz"):
+        cg.draw(cg.Value(1)).save("old.svg")
+    assert Path("old.svg").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: cg.draw(cg.Value(1)).save("a.jpg"), r"\.svg"), (lambda: cg.draw(np.ones(2)), "ndarray"),
+        (lambda: cg.draw(nn.Dropout(0.1)), r"model\(x\)"), (lambda: cg.draw(cg.Value(1), depth=-1), "depth"),
+        (lambda: cg.draw(cg.Value(1), max_nodes=10**6), "at most"), (lambda: cg.draw(cg.Value(1), report=1), "report"),
+        (lambda: cg.gradient_flow(nn.MLP([1, 1])), "backward"), (lambda: cg.gradient_flow(1), "Module"),
+    ],
+)  # fmt: skip
+def test_errors(call, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        call()
+
+
+def test_gradient_flow():
+    model = nn.Sequential([nn.Dense(2, 3), nn.Dropout(0.1), nn.Dense(3, 1, bias=False)], seed=0)
+    model(np.ones((4, 2))).sum().backward()
+    flow = cg.gradient_flow(model)
+    assert flow[1].norm == pytest.approx(np.linalg.norm(model.layers[2].weight.grad))
+    assert list(flow.plot().axes[0].lines[0].get_ydata()) == [row.norm for row in flow]
+    assert "Dense(3 -> 1)" in str(flow) and "Dense(3 -&gt; 1)" in flow._repr_html_()

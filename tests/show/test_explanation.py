@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import chaingrad as cg
+from tests.harness import random_graphs
+from tests.show.graphs import hidden_layer, huge
+
+
+@pytest.mark.parametrize("units", [1, 12])
+@pytest.mark.parametrize(
+    ("name", "rest"),
+    [
+        ("w2_0", ["u_0"]),
+        ("θ2", ["−1"]),
+        ("w1_0", ["w2_0", "σ′(a1_0)", "x"]),
+        ("θ1_0", ["w2_0", "σ′(a1_0)", "−1"]),
+    ],
+)
+def test_the_four_formulas_factor_for_factor(units, name, rest):
+    loss, values = hidden_layer(units)
+    explanation = cg.explain(loss, wrt=values[name])
+    assert [step.formula for step in explanation.steps] == ["2 · (v − y)", "σ′(a2)", *rest]
+    assert values[name].grad == 0
+    loss.backward()
+    assert np.prod([step.value for step in explanation.steps]) == pytest.approx(values[name].grad)
+
+
+def test_a_sum_over_paths():
+    x = cg.Value(2.0, name="x")
+    assert str(cg.explain(x * np.log(x), "x")).splitlines() == [
+        "∂y/∂x = ∂y/∂x + ∂y/∂v1 · ∂v1/∂x",
+        "      = v1 + x · (1 / x)",
+        "      = 0.6931 + 2 · 0.5",
+        "      = 1.693",
+        "where",
+        "v1    = log(x)",
+        "y     = x · v1",
+    ]
+
+
+def test_arrays_get_a_line_per_step():
+    x, W = (
+        cg.Value(np.ones((32, 4)), name="x", requires_grad=False),
+        cg.Value(np.ones((4, 8)), name="W"),
+    )
+    z = cg.named(cg.relu(cg.named(x @ W, "a")), "z")
+    assert str(cg.explain(cg.named(np.sum(z**2), "E"), W)).splitlines() == [
+        "∂E/∂z = 2 · z    shape (32, 8)",
+        "∂E/∂a = ∂E/∂z ⊙ [a > 0]    shape (32, 8)",
+        "∂E/∂W = xᵀ ∂E/∂a    shape (4, 8)",
+    ]
+
+
+@settings(max_examples=60)
+@given(random_graphs(), st.sampled_from([(), (2,)]), st.booleans())
+def test_value_equals_grad(f, shape, named):
+    a, b = cg.Value(np.full(shape, 0.3)), cg.Value(-0.8)
+    y = np.sum(f(cg.named(a * b, "p") if named else a, b))
+    y.backward()
+    for x in (a, b):
+        np.testing.assert_allclose(cg.explain(y, x).value, x.grad, atol=1e-14, strict=True)
+
+
+def test_value_at_a_branch_not_taken():
+    x = cg.Value(0.0)
+    assert cg.explain(np.where(False, np.sqrt(x), x), x).value == 1
+
+
+@pytest.mark.parametrize("kind", ["chain", "diamonds", "wide", "tangled"])
+def test_paths_are_never_enumerated(kind):
+    y, x = huge(kind, 100_000 if kind == "chain" else 4000)
+    explanation = cg.explain(y, x)
+    y.backward()
+    assert len(str(explanation)) < 10_000 and "left out" in str(explanation)
+    assert explanation.value == pytest.approx(x.grad)
+
+
+def test_edges():
+    x, other = cg.Value(2.0), cg.Value([1.0, 1.0])
+    assert cg.explain(x, x).value == 1
+    assert cg.explain(x * 2, other).value.tolist() == [0, 0]
+    for args, words in [
+        ((other, x), "scalar"),
+        ((2.0, x), "float"),
+        ((x, "q"), "named 'q'"),
+        ((x, x.detach()), "needs a gradient"),
+        ((x.detach(), x), "no graph"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=words):
+            cg.explain(*args)

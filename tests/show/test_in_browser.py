@@ -1,0 +1,123 @@
+"""The step-through page and the LaTeX, in headless Chromium."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+import chaingrad as cg
+from tests.ops.cases import CASES
+from tests.show.graphs import ODD_NAMES, hidden_layer, huge, oddly_named
+
+KATEX = Path(os.environ.get("KATEX_JS", "/usr/share/javascript/katex/katex.js"))
+
+
+def require(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CHAINGRAD_NO_SKIPS") else pytest.skip)(
+            f"{what} is not installed"
+        )
+    return found
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = require(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    page, surprises = browser.new_page(), []
+    page.on("pageerror", lambda error: surprises.append(error))
+    page.on("request", lambda request: request.url.startswith("file:") or surprises.append(request))
+    yield page
+    page.close()
+    assert not surprises
+
+
+def show(page, subject):
+    cg.draw(subject).save("page.html")
+    page.goto(Path("page.html").resolve().as_uri())
+
+
+def test_stepping_through_both_passes(page):
+    x = cg.Value(3.0, name="x")
+    b = cg.named(x + x, "b")
+    show(page, cg.named(b * 4, "y"))
+    story = []
+    for _ in range(6):
+        page.keyboard.press("ArrowRight")
+        lit = page.locator(".node.lit text").first.text_content()
+        story.append((page.inner_text("#phase"), lit, page.inner_text("#lines").splitlines()[-1]))
+    assert story == [
+        ("forward", "b", "so b = 6"),
+        ("forward", "y", "so y = 24"),
+        ("backward", "y", "∂y/∂y = 1"),
+        ("backward", "y", "to b:  1 × 4 = 4"),
+        ("backward", "b", "to x:  4 × 1 = 4"),
+        ("backward", "x", "∂y/∂x = 4 + 4 = 8"),
+    ]
+    assert (
+        page.is_disabled("#next")
+        and page.locator(".node").get_by_text("8", exact=True).is_visible()
+    )
+    page.click("#previous")
+    assert (
+        page.inner_text("#counter") == "6 / 7"
+        and page.locator(".node").get_by_text("8", exact=True).is_hidden()
+    )
+    page.keyboard.press("Home")
+    assert page.get_by_text("24", exact=True).is_hidden()
+
+
+@pytest.mark.parametrize("subject", [hidden_layer(1)[0], cg.nn.MLP([2, 2])], ids=["graph", "model"])
+def test_pan_and_zoom(page, subject):
+    show(page, subject)
+    node = page.locator(".node").first
+    start = node.bounding_box()
+    page.click("#zoom-in")
+    zoomed = node.bounding_box()
+    assert zoomed["width"] == pytest.approx(1.4 * start["width"], rel=0.02)
+    page.mouse.move(400, 200)
+    page.mouse.down()
+    page.mouse.move(450, 200)
+    page.mouse.up()
+    assert node.bounding_box()["x"] == pytest.approx(zoomed["x"] + 50, abs=1)
+    page.click("#fit")
+    assert node.bounding_box() == pytest.approx(start, abs=1)
+
+
+def test_names_stay_text_on_the_page(page):
+    show(page, oddly_named()[0])
+    for before, name in zip(ODD_NAMES, ODD_NAMES[1:]):
+        page.click("#next")
+        assert page.text_content("#title") == f"{name} = sin({before})"
+
+
+def test_latex_typesets(page, rng):
+    page.goto("data:text/html,<!DOCTYPE html>")
+    page.add_script_tag(path=require(KATEX.exists() and KATEX, "KaTeX"))
+    explanations = [
+        cg.explain(*oddly_named()),
+        cg.explain(*huge("tangled", 200)),
+        cg.explain(hidden_layer(2, 2)[0], "w1_0"),
+    ]
+    for case in CASES:
+        for shapes in (case.all_shapes[0], case.all_shapes[-1]):
+            values = [
+                cg.Value(x * 1e-7 if case.name == "exp" else x) for x in case.arguments(rng, shapes)
+            ]
+            explanations.append(cg.explain(np.sum(case.f(*values) ** 2), values[-1]))
+    render = """all => all.map(latex => {
+        const element = document.createElement("div");
+        katex.render(latex, element, {displayMode: true, output: "html", strict: false});
+        return element.textContent.replaceAll("\\u00a0", " ");
+    })"""
+    texts = page.evaluate(render, [explanation.latex for explanation in explanations])
+    assert all("∂" in text for text in texts)
+    assert [name for name in ODD_NAMES if name not in texts[0]] == []

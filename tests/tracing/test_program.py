@@ -1,0 +1,203 @@
+"""What is particular to programs. The harness compares them with the engine on every operation."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from numpy.testing import assert_allclose
+from numpy.testing import assert_array_equal as equal
+
+import chaingrad as cg
+from chaingrad import nn
+from tests.core.test_backward import peak_memory
+from tests.harness import random_graphs
+
+ONES = np.ones(3)
+
+
+def test_source_reads_like_a_backward_pass():
+    def loss(p, x):
+        a = cg.named(x @ p["W"] + p["b"], "a")
+        _unused = np.cos(a)
+        return np.sum(np.exp(a) * (np.sqrt(4.0) / 2) + np.exp(a))
+
+    program = cg.trace(cg.grad(loss), {"W": np.ones((3, 2)), "b": np.ones(2)}, np.ones((4, 3)))
+    assert "    a = x.dot(W) + b\n" in program.source
+    assert "    d_W = x.T.dot(d_a)\n" in program.source
+    assert (program.source.count("np.exp"), program.source.count("cos")) == (1, 0)
+
+
+def test_arguments_and_values_are_live_and_the_rest_is_fixed():
+    w, fixed = cg.Value(ONES), np.ones(3)
+    program = cg.trace(lambda x, scale, n: w * x * fixed * scale + n, ONES, 1.0, 1)
+    w.data[0], fixed[:] = 5, 0
+    equal(program([1, 2, 3], 2, 10), [20, 14, 16])
+
+
+def test_labels_and_masks_are_live():
+    def f(z, labels):
+        right = (z.argmax(1) == labels).mean()
+        return (
+            np.sum(z[np.arange(2), labels] * (z > 0).any(1))
+            + right
+            + nn.softmax_cross_entropy(z, labels)
+        )
+
+    both = cg.value_and_grad(f)
+    program = cg.trace(both, np.ones((2, 3)), np.array([0, 0]))
+    z, labels = np.array([[1.0, 2, 3], [-1, -2, -3]]), np.array([2, 1])
+    for traced, eager in zip(program(z, labels), both(z, labels)):
+        equal(traced, eager)
+    with pytest.raises(ValueError, match="label -1"):
+        program(z, [0, -1])
+
+
+def test_python_numbers_stay_weak():
+    x = np.float32([1, 2])
+    assert cg.trace(lambda x, lr: x * (1 - lr), x, 0.5)(x, 0.25).dtype == np.float32
+
+
+def test_results_share_no_memory():
+    x = np.ones(3)
+    program = cg.trace(lambda x: (x, x[::-1], ONES, cg.grad(np.sum)(x), *[x + 1] * 2), x)
+    arrays = [x, ONES, *program(x), *program(x)]
+    assert not any(np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2))
+
+
+@pytest.mark.parametrize(
+    ("f", "words"),
+    [
+        (lambda x: x if x.sum() > 0 else -x, "branch"), (lambda x: x[0].item(), "item"),
+        (lambda x: x.data, "data"), (lambda x: float(x[0]), "float"), (np.asarray, "array"),
+        (lambda x: x[x > 0], "shape depends on the data"), (np.median, "median"),
+        (lambda x: np.where(x > 0), "where"), (lambda x: range(x.argmax()), "count"),
+        (lambda x: x.sum().backward(), "cg.grad"), (lambda x: x.grad, "cg.grad"),
+        (lambda x: setattr(x, "data", 0), "arguments"),
+        (lambda x: x * np.random.default_rng().random(3), "two different recordings"),
+        (lambda x, count=itertools.count(): x + next(count), "two different recordings"),
+        (lambda x, count=itertools.count(): (x, next(count)), "two different recordings"),
+        (lambda x: nn.SGD([cg.Value(1.0)]).step(), "step"),
+    ],
+)  # fmt: skip
+def test_what_would_be_frozen_is_refused(f, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        cg.trace(f, ONES)
+
+
+@pytest.mark.parametrize(
+    "args",
+    [({"w": np.ones(4)}, "a"), ({"w": ONES.astype(np.float32)}, "a"), ({"v": ONES}, "a"),
+     (ONES, "a"), ({"w": ONES}, "b"), ({"w": ONES},)],
+)  # fmt: skip
+def test_other_arguments_raise(args):
+    program = cg.trace(lambda p, kind: p["w"] * len(kind), {"w": ONES}, "a")
+    equal(program({"w": 2 * ONES}, "a"), 2 * ONES)
+    with pytest.raises(ValueError, match="recorded"):
+        program(*args)
+
+
+def test_a_program_cannot_cut_a_graph():
+    with pytest.raises(TypeError, match="plain NumPy"):
+        cg.grad(cg.trace(np.sum, ONES))(ONES)
+
+
+def test_module_argument():
+    gradient = cg.grad(lambda model, x: model(x).sum())
+    program = cg.trace(gradient, nn.MLP([3, 2, 1], seed=0), ONES)
+    other = nn.MLP([3, 2, 1], seed=1)
+    equal(cg.flatten(program(other, ONES))[0], cg.flatten(gradient(other, ONES))[0])
+    with pytest.raises(ValueError, match="other layers"):
+        program(nn.MLP([3, 2, 1], "tanh"), ONES)
+
+
+def test_dropout_draws_a_new_mask_on_every_call():
+    layer, x = nn.Dropout(0.5), np.ones(200)
+    program = cg.trace(lambda x: cg.value_and_grad(lambda x: layer(x).sum())(x), x)
+    (total, first), (_, second) = program(x), program(x)
+    assert (first != second).any() and total == first.sum()
+    layer.eval()
+    with pytest.raises(ValueError, match="train mode"):
+        program(x)
+
+
+def test_updates_happen_on_each_call_and_not_when_recording():
+    w = cg.Value(1.0)
+
+    def step(target):
+        with cg.no_grad():
+            w.data = w - 0.25 * cg.grad(lambda v: (v - target) ** 2)(w)
+        return w
+
+    program = cg.trace(step, 0.0)
+    assert [w.data, program(3.0), program(3.0), w.data] == [1, 2, 2.5, 2.5]
+
+
+def test_a_gradient_through_an_updated_value_is_refused():
+    w = cg.Value(2.0)
+
+    def f(x):
+        y = w * x
+        w.data = 5.0
+        return y
+
+    with pytest.raises(TypeError, match="updated"):
+        cg.trace(cg.grad(f), 1.0)
+    assert w.data == 2
+
+
+@settings(max_examples=40)
+@given(random_graphs())
+def test_python_floats_match_numpy_at_extremes(graph):
+    both = cg.value_and_grad(lambda a, b: graph(a, b) / b + cg.relu(a) ** 3 + b**0.5, (0, 1))
+    program = cg.trace(both, 1.0, 2.0)
+    for point in [(0.5, 1.5), (1.0, 0.0), (1e200, 1.0), (-1.0, -2.0), (np.inf, 1.0), (np.nan, 1.0)]:
+        with np.errstate(all="ignore"):
+            assert_allclose(cg.flatten(program(*point))[0], cg.flatten(both(*point))[0], rtol=1e-12)
+    assert "float(" in program.source and type(program(1.0, 2.0)[0]) is np.float64
+
+
+def test_a_long_scalar_program(rng):
+    def f(w):
+        h = w[0]
+        for i in range(300):
+            h = cg.relu(h * w[i % 5] + 0.1) / (1 + h * h)
+        return h
+
+    w = rng.uniform(0.5, 1.5, 5)
+    assert_allclose(cg.trace(cg.grad(f), np.ones(5))(w), cg.grad(f)(w), rtol=1e-12)
+
+
+def test_names_stay_text():
+    names = [
+        "x",
+        "np",
+        "lambda",
+        "1",
+        "",
+        "a b",
+        "θ₁",
+        "θ1",
+        "t1",
+        "float",
+        "重み",
+        "x)\nraise E #",
+    ]
+
+    def f(x):
+        for name in names:
+            x = cg.named(np.sin(x) + x, name)
+        return x
+
+    assert cg.trace(cg.grad(f), 1.0)(0.5) == cg.grad(f)(0.5)
+
+
+def test_large_temporaries_are_freed():
+    def f(x):
+        for _ in range(20):
+            x = np.sin(x) + x
+        return x
+
+    x = np.ones(100_000)
+    program = cg.trace(f, x)
+    assert peak_memory(lambda: program(x)) < 4 * x.nbytes
