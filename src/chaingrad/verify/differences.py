@@ -90,14 +90,16 @@ class Differences:
         as when f rounds or works in float32.
         """
         noise = 0.0
-        for spacing in (1e-10, 1.3e-7, 1e-5, 1e-3, 1e-2):
-            values = np.array([self._at(k * spacing, direction) for k in range(1, 15)])
-            if not np.isfinite(values).all():
-                break
-            eighth = np.diff(values, 8)
-            deviation = math.hypot(*eighth) / math.sqrt(len(eighth) * math.comb(16, 8))
-            noise = max(noise, 6 * deviation)
-            if spacing > 1e-7 and len(set(values)) > 7:
+        # Past the first two they come in pairs: one spacing may happen to match a staircase's.
+        for spacings in ((1e-10, 1.3e-7), (1e-5, 1.62e-5), (1e-3, 1.62e-3), (6.2e-3, 1e-2)):
+            for spacing in spacings:
+                values = np.array([self._at(k * spacing, direction) for k in range(1, 15)])
+                if not np.isfinite(values).all():
+                    return noise
+                eighth = np.diff(values, 8)
+                deviation = math.hypot(*eighth) / math.sqrt(len(eighth) * math.comb(16, 8))
+                noise = max(noise, 6 * deviation)
+            if len(set(values)) > 7:
                 break
         return noise
 

@@ -1,0 +1,55 @@
+"""A 2-16-16-1 network of scalars on 100 samples, forward and backward, beside micrograd."""
+
+from typing import Any
+
+import numpy as np
+from micrograd.engine import Value as MicrogradValue
+
+import chaingrad as cg
+from benchmarks.measuring import HEADINGS, Job, comparisons, print_table
+
+SIZES = (2, 16, 16, 1)
+RNG = np.random.default_rng(0)
+WEIGHTS, SAMPLES = RNG.uniform(-0.5, 0.5, 337), RNG.normal(size=(100, 3))
+
+
+def loss(weights: Any, samples: Any) -> Any:
+    weights, total = list(weights), 0
+    for *x, target in samples:
+        start = 0
+        for layer, units in enumerate(SIZES[1:]):
+            outputs = []
+            for _ in range(units):
+                bias, *row = weights[start : start + len(x) + 1]
+                start += len(x) + 1
+                a = sum((w * item for w, item in zip(row, x)), bias)
+                outputs.append(a.relu() if layer < 2 else a)
+            x = outputs
+        total = total + (x[0] - target) ** 2
+    return total
+
+
+def eager(kind: Any) -> Job:
+    weights, samples = [kind(w) for w in WEIGHTS.tolist()], SAMPLES.tolist()
+
+    def run() -> list[float]:
+        for w in weights:
+            w.grad = 0
+        loss(weights, samples).backward()
+        return [w.grad for w in weights]
+
+    return run
+
+
+def main() -> None:
+    program = cg.trace(cg.grad(loss), WEIGHTS, SAMPLES)
+    peer = eager(MicrogradValue)
+    rows = []
+    for work, job, least in [
+        ("eager", eager(cg.Value), 5),
+        ("recorded", lambda: program(WEIGHTS, SAMPLES), 100),
+    ]:
+        np.testing.assert_allclose(job(), peer(), atol=1e-9)
+        jobs = {"chaingrad": job, "micrograd": peer}
+        rows += comparisons(work, jobs, {"micrograd": least}, rounds=5, seconds=1.5)
+    print_table("A 2-16-16-1 network of scalars", HEADINGS, rows)
