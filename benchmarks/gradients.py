@@ -85,12 +85,17 @@ class Network:
     def pytorch(self) -> Job:
         layers: list[Any] = []
         for i, pair in enumerate(itertools.pairwise(self.sizes)):
-            layers += [torch.nn.Linear(*pair), torch.nn.Sigmoid() if self.regression else torch.nn.ReLU()]
+            layers += [
+                torch.nn.Linear(*pair),
+                torch.nn.Sigmoid() if self.regression else torch.nn.ReLU(),
+            ]
             layers[-2].weight.data = torch.tensor(self.weights[2 * i].T.copy())
             layers[-2].bias.data = torch.tensor(self.weights[2 * i + 1])
         model = torch.nn.Sequential(*(layers if self.regression else layers[:-1]))
         x, y, parameters = torch.tensor(self.x), torch.tensor(self.y), list(model.parameters())
-        measure = torch.nn.functional.mse_loss if self.regression else torch.nn.functional.cross_entropy
+        measure = (
+            torch.nn.functional.mse_loss if self.regression else torch.nn.functional.cross_entropy
+        )
 
         def run() -> Any:
             for parameter in parameters:
@@ -108,11 +113,16 @@ class Network:
                 return ((z - y) ** 2).mean()
             return -jax.numpy.take_along_axis(jax.nn.log_softmax(z), y[:, None], 1).mean()
 
-        both, args = jax.jit(jax.value_and_grad(loss)), jax.device_put((self.weights, self.x, self.y))
+        both, args = (
+            jax.jit(jax.value_and_grad(loss)),
+            jax.device_put((self.weights, self.x, self.y)),
+        )
         return lambda: jax.block_until_ready(both(*args))
 
 
-def compare(network: Network, how: str, peers: dict[str, Job], goals: dict[str, float]) -> list[Any]:
+def compare(
+    network: Network, how: str, peers: dict[str, Job], goals: dict[str, float]
+) -> list[Any]:
     jobs = {"chaingrad": getattr(network, how)(), **peers}
     results = [job() for job in jobs.values()]
     for loss, gradients in results[1:]:
@@ -128,5 +138,7 @@ def main() -> None:
         peers = {"NumPy by hand": network.by_hand(), "JAX, compiled": network.jitted()}
         rows += compare(network, "recorded", peers, {"NumPy by hand": 1})
     for network in (Network([784, 256, 10], 128), Network([784, 1024, 1024, 10], 256)):
-        rows += compare(network, "eager", {"NumPy by hand": network.by_hand()}, {"NumPy by hand": 1 / 1.15})
+        rows += compare(
+            network, "eager", {"NumPy by hand": network.by_hand()}, {"NumPy by hand": 1 / 1.15}
+        )
     print_table("A loss and its gradient", HEADINGS, rows)

@@ -50,7 +50,11 @@ def megabytes(size: float) -> str:
 
 def duration(seconds: float) -> str:
     scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{seconds * scale:.3g} {unit}" if seconds * scale < 999 else f"{seconds * scale:.0f} {unit}"
+    return (
+        f"{seconds * scale:.3g} {unit}"
+        if seconds * scale < 999
+        else f"{seconds * scale:.0f} {unit}"
+    )
 
 
 def print_table(title: str, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -78,4 +82,8 @@ def comparisons(
 
 
 def goal(ratio: float, least: float | None) -> str:
-    return "" if least is None else f"{least:.2g}×{', missed' * (ratio < least)}".replace("1e+02", "100")
+    return (
+        ""
+        if least is None
+        else f"{least:.2g}×{', missed' * (ratio < least)}".replace("1e+02", "100")
+    )

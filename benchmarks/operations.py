@@ -1,9 +1,11 @@
 """Every operation, forward plus backward, beside HIPS autograd and PyTorch.
 
-Each library differentiates `sum(operation(x))` through its own `grad`.
+Each differentiates `sum(operation(x))`. autograd's `grad` and `cg.grad` take arrays; PyTorch and
+`backward()` take tensors and Values that were made beforehand.
 """
 
 import contextlib
+import itertools
 import math
 import statistics
 import sys
@@ -48,7 +50,11 @@ def jobs_for(expression: str, size: int) -> dict[str, Job]:
     """A job for each library that has this operation and agrees on its gradient."""
     rng, side = np.random.default_rng(0), math.isqrt(size)
     noise = rng.normal(size=(2, side, side)) / size
-    vectors = np.exp(rng.uniform(-1, 1, (2, size)) / size) if "prod" in expression else rng.uniform(0.1, 0.9, (2, size))
+    vectors = (
+        np.exp(rng.uniform(-1, 1, (2, size)) / size)
+        if "prod" in expression
+        else rng.uniform(0.1, 0.9, (2, size))
+    )
     data = dict(zip("xyAB", [*vectors, *(np.eye(side) + noise + noise.mT)]))
     names = [name for name in data if name in compile(expression, "", "eval").co_names]
     args, everything = [data[name] for name in names], tuple(range(len(names)))
@@ -62,7 +68,15 @@ def jobs_for(expression: str, size: int) -> dict[str, Job]:
     theirs = autograd.grad(function(autograd.numpy, autograd.scipy.special), everything)
     in_torch = function(torch, TorchExtras, torch.tensor)
     tensors = [torch.tensor(x, requires_grad=True) for x in args]
-    jobs = {"chaingrad": lambda: ours(*args)}
+    values, on_values = [cg.Value(x) for x in args], function(np, cg)
+
+    def backward() -> list[Any]:
+        for value in values:
+            value.zero_grad()
+        on_values(*values).backward()
+        return [value.grad for value in values]
+
+    jobs = {"cg.grad": lambda: ours(*args), "backward()": backward}
     for name, job in [
         ("autograd", lambda: theirs(*args)),
         ("PyTorch", lambda: torch.autograd.grad(in_torch(*tensors), tensors)),
@@ -83,18 +97,21 @@ class TorchExtras:
 
 def main() -> None:
     details, summary = [], []
+    ours, peers = ("backward()", "cg.grad"), ("autograd", "PyTorch")
     for size in (10, 1_000_000):
-        ratios: dict[str, dict[str, float]] = {"autograd": {}, "PyTorch": {}}
-        for expression in EXPRESSIONS:
-            times = race(jobs_for(expression, size), rounds=5, seconds=0.004 if size == 10 else 0.02)
-            details.append([f"`{expression}`", size, *[duration(times[k]) if k in times else "" for k in ("chaingrad", *ratios)]])
-            for peer in ratios.keys() & times.keys():
-                ratios[peer][expression] = times[peer] / times["chaingrad"]
-        for peer, each in ratios.items():
-            worst = ", ".join(f"`{k}` {each[k]:.2f}×" for k in sorted(each, key=each.get)[:3])
-            behind = sum(ratio < (1 if size == 10 else 1 / 1.2) for ratio in each.values())
-            summary.append([f"{size:,}", peer, len(each), f"{statistics.geometric_mean(each.values()):.2f}×", behind, worst])
+        seconds = 0.004 if size == 10 else 0.015
+        times = {e: race(jobs_for(e, size), rounds=5, seconds=seconds) for e in EXPRESSIONS}
+        for expression, each in times.items():
+            figures = [duration(each[name]) if name in each else "" for name in ours + peers]
+            details.append([f"`{expression}`", size, *figures])
+        for peer, interface in itertools.product(peers, ours):
+            ratios = {e: each[peer] / each[interface] for e, each in times.items() if peer in each}
+            mean = statistics.geometric_mean(ratios.values())
+            behind = sum(ratio < (1 if size == 10 else 1 / 1.2) for ratio in ratios.values())
+            worst = ", ".join(f"`{e}` {ratios[e]:.2f}×" for e in sorted(ratios, key=ratios.get)[:3])
+            row = [f"`{interface}`", peer, f"{mean:.2f}×", f"{behind} of {len(ratios)}", worst]
+            summary.append([f"{size:,}", *row])
     if "--each" in sys.argv:
-        print_table("Each operation", ["operation", "elements", "chaingrad", *ratios], details)
-    headings = ["elements", "beside", "operations", "mean speed-up", "behind on", "worst"]
+        print_table("Each operation", ["operation", "elements", *ours, *peers], details)
+    headings = ["elements", "through", "beside", "mean speed-up", "behind on", "worst"]
     print_table("Operations, forward plus backward", headings, summary)

@@ -41,15 +41,15 @@ def eager(kind: Any) -> Job:
     return run
 
 
-def main() -> None:
+def recorded() -> Job:
     program = cg.trace(cg.grad(loss), WEIGHTS, SAMPLES)
-    peer = eager(MicrogradValue)
-    rows = []
-    for work, job, least in [
-        ("eager", eager(cg.Value), 5),
-        ("recorded", lambda: program(WEIGHTS, SAMPLES), 100),
-    ]:
-        np.testing.assert_allclose(job(), peer(), atol=1e-9)
-        jobs = {"chaingrad": job, "micrograd": peer}
-        rows += comparisons(work, jobs, {"micrograd": least}, rounds=5, seconds=1.5)
+    return lambda: program(WEIGHTS, SAMPLES)
+
+
+def main() -> None:
+    peer, rows = eager(MicrogradValue), []
+    for work, make, least in [("eager", lambda: eager(cg.Value), 5), ("recorded", recorded, 100)]:
+        jobs = {"chaingrad": make(), "micrograd": peer}
+        np.testing.assert_allclose(jobs["chaingrad"](), peer(), atol=1e-9)
+        rows += comparisons(work, jobs, {"micrograd": least}, rounds=7, seconds=0.1)
     print_table("A 2-16-16-1 network of scalars", HEADINGS, rows)

@@ -107,8 +107,7 @@ def check(case, shapes, seed):
     # The guarded version runs only on NaN, so it is called for directly here.
     with np.errstate(all="ignore"):
         guarded = program._runner._guarded.function(*[x[()] for x in args])
-    for careful, eager in zip(guarded, gradient(*args), strict=True):
-        close(careful, eager, 1e-12)
+    close(np.concatenate(guarded, None), np.concatenate(gradient(*args), None), 1e-12)
 
 
 UNARY = [np.sin, np.tanh, cg.sigmoid, cg.softplus, np.negative, lambda x: x * 0.5, np.arctan]

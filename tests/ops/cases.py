@@ -149,6 +149,7 @@ ALGEBRA = [
 ]  # fmt: skip
 
 LOSSES = [
+    Case(nn.layers.affine, shapes=[[(3,), (3, 2), (2,)], [(4, 3), (3, 2), (2,)], [(2, 4, 3), (3, 1), (1,)]], name="affine"),
     *rows("nn.sse(x, y); nn.mse(x, y); nn.mae(x, y); nn.huber(x, y)", [[(3, 2), (3, 2)], [(3, 1), (3,)]]),
     *rows("nn.binary_cross_entropy(x, y); nn.sigmoid_cross_entropy(4 * x - 2, y)", [[(3, 2), (3, 2)]], *[uniform(0.1, 0.9)] * 2),
     *rows("nn.softmax_cross_entropy(x, cg.softmax(y)); nn.cross_entropy(cg.softmax(x), cg.softmax(y))", [[(3, 4), (3, 4)]]),

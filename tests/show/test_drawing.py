@@ -50,7 +50,7 @@ def test_modules_are_boxed_and_fold_by_depth():
     model = nn.MLP([2, 3, 2], "tanh", "softmax", seed=0)
     loss = nn.cross_entropy(model(cg.Value([[1.0, 2.0]], name="x")), [1])
     assert boxes(cg.draw(loss), "cluster") == ["MLP", "Dense(2 -> 3)", "Dense(3 -> 2)"]
-    assert [len(boxes(cg.draw(loss, depth=depth))) for depth in (None, 1, 0)] == [12, 4, 3]
+    assert [len(boxes(cg.draw(loss, depth=depth))) for depth in (None, 1, 0)] == [10, 4, 3]
     assert any("MLP(x) MLP 17 parameters" in box for box in boxes(cg.draw(loss, depth=0)))
     deep = cg.draw(nn.MLP([2] * 12)(np.ones((1, 2))))
     assert len(boxes(deep)) == 12 and "folded to depth 1" in deep.dot

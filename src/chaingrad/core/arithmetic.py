@@ -1,12 +1,16 @@
 """The records behind Value's operators."""
 
 import operator
+from typing import Any
 
 import numpy as np
 
 from chaingrad.core.arrays import LARGE, Array, Tensor
 from chaingrad.core.op import Op
 from chaingrad.core.structure import cast, reshape, swap_last_axes
+
+# What a rule returns when no gradient flows at all, not even from an infinite `g`.
+NOTHING: Any = object()
 
 
 def passes(g: Tensor, *unused: Tensor) -> Tensor:
@@ -16,7 +20,7 @@ def passes(g: Tensor, *unused: Tensor) -> Tensor:
 
 def flat(g: Tensor, *unused: Tensor) -> Tensor:
     """The rule of a step that is constant between its jumps."""
-    return gate(g, False)
+    return NOTHING
 
 
 def _power_base_rule(g: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Turning what users pass in into NumPy data that a graph can rely on."""
 
+import math
 import numbers
 import reprlib
 import weakref
@@ -14,7 +15,8 @@ Shape: TypeAlias = tuple[int, ...]
 Tensor: TypeAlias = Any
 
 SCALAR = np.float64
-FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+FLOAT64 = np.dtype(np.float64)
+FLOATS = (FLOAT64, np.dtype(np.float32))
 # From this many elements on, a pass over memory costs more than a call into NumPy.
 LARGE = 4096
 
@@ -49,6 +51,8 @@ def as_floats(data: object, what: str = "a Value") -> Any:
     if type(data) is float or type(data) is int:
         return np.float64(data)
     array = as_array(data, what)
+    if array.dtype is FLOAT64 and array.ndim:
+        return array.copy("K")
     copy = array.astype(float_type(array.dtype))
     return copy if copy.ndim else copy[()]
 
@@ -75,9 +79,11 @@ def snapshot(array: Array) -> Array:
 def has_nan(data: Any) -> bool:
     """Whether any element is NaN, without allocating."""
     if type(data) is np.ndarray:
+        if data.size >= LARGE and 0 in data.strides:  # a broadcast: each element once will do
+            data = data[tuple([slice(None) if stride else slice(1) for stride in data.strides])]
         flat = data.ravel("K")
         data = flat.dot(flat)
-    return bool(data != data)
+    return math.isnan(data or 0)
 
 
 def _is_real(item: object) -> bool:

@@ -1,12 +1,13 @@
 """The backward pass: visit the steps newest first, and hand each one's gradient to its inputs."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from chaingrad.core.arithmetic import gate, identity
+from chaingrad.core.arithmetic import NOTHING, gate, identity, power
 from chaingrad.core.arrays import SCALAR, Tensor, has_nan
 from chaingrad.core.indexing import Patch, scatter_patches
 from chaingrad.core.modes import MODE, switched, watching
@@ -14,7 +15,7 @@ from chaingrad.core.node import Node, data_of
 from chaingrad.core.op import Op
 from chaingrad.core.reach import ReachGuard
 from chaingrad.core.sites import refusing_nan
-from chaingrad.core.structure import broadcast, cast, unbroadcast
+from chaingrad.core.structure import astype, broadcast, unbroadcast
 
 Gradients: TypeAlias = dict[Any, Any]  # by node; None where nothing arrived
 # pull(node, position, g): what flows from `node` to one of its inputs, or None.
@@ -25,7 +26,8 @@ earlier = Op("earlier", identity.forward, *identity.rules, latex="{0}")
 by_order = attrgetter("_order")
 
 
-class Steps(NamedTuple):
+@dataclass(slots=True)
+class Steps:
     """The part of a graph that a backward pass visits."""
 
     nodes: list[Any]  # newest first
@@ -107,23 +109,25 @@ def run_rule(op: Op, position: int, g: Tensor, out: Tensor, inputs: Sequence[Any
         type(like) is SCALAR or (flow.shape == like.shape and flow.dtype is like.dtype)
     ):
         return flow
-    return flow if type(flow) is Patch else conform(flow, like, op)
+    return conform(flow, like, op)
 
 
 def conform(flow: Tensor, like: Tensor, op: Op) -> Tensor:
     """Give a rule's result the shape and type of the input that it belongs to."""
-    if flow is None:
-        raise TypeError(f"A rule of {op.name} returned None in place of a gradient.")
     if not hasattr(flow, "shape"):
+        if flow is None:
+            raise TypeError(f"A rule of {op.name} returned None in place of a gradient.")
+        if type(flow) is Patch or flow is NOTHING:
+            return None if flow is NOTHING else flow
         flow = np.asarray(flow)
-    if flow.shape != like.shape:
-        given = flow.shape
-        flow = unbroadcast(flow, like.shape) if given else broadcast(flow, like.shape)
-        if flow.shape != like.shape:
+    given, shape = flow.shape, like.shape
+    if given != shape:
+        flow = unbroadcast(flow, shape) if given else broadcast(flow, shape)
+        if flow.shape != shape:
             raise ValueError(
-                f"A rule of {op.name} returned shape {given} for an input of shape {like.shape}."
+                f"A rule of {op.name} returned shape {given} for an input of shape {shape}."
             )
-    return cast(flow, like.dtype)
+    return flow if flow.dtype is like.dtype else astype(flow, like.dtype)
 
 
 def propagate(
@@ -143,7 +147,7 @@ def propagate(
             passed.append(g)
         if node in found:
             found[node] = g
-        if node._y is not None and plain and type(g) is SCALAR:
+        if plain and type(g) is SCALAR and node._y is not None and node._op is not power:
             # Two scalars: the loop below, unrolled, with nothing to conform.
             left, right = node._op.rules
             if (parent := node._left) is not None and parent.requires_grad:
@@ -152,7 +156,7 @@ def propagate(
             if (parent := node._right) is not None and parent.requires_grad:
                 flow = right(g, node._array, node._x, node._y)
                 pending[parent] = pending[parent] + flow if parent in pending else flow
-        elif g is not None and (parents := node._parents):
+        elif g is not None and (parents := node._left if node._y is None else node._parents):
             if type(g) is np.ndarray:
                 g.setflags(write=False)  # rules may pass it on, so it is shared from here
             for position, parent in enumerate(parents):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     from chaingrad.core.node import Node
@@ -44,7 +45,8 @@ class Scope:
         return [*(self.outer.chain() if self.outer else ()), self]
 
 
-class Mode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Mode:
     recording: bool = True
     nested: bool = False  # inside a function that is being differentiated
     sealed: bool = False  # .item() and .data may not cut the graph either
@@ -53,7 +55,7 @@ class Mode(NamedTuple):
     recorder: Recorder | None = None
 
 
-DEFAULT = Mode()
+DEFAULT, NESTED = Mode(), Mode(nested=True)
 MODE: ContextVar[Mode] = ContextVar("mode", default=DEFAULT)
 SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
@@ -61,11 +63,16 @@ SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
 @contextmanager
 def switched(**changes: Any) -> Iterator[None]:
     """Change fields of the mode for the length of a block."""
-    token = MODE.set(MODE.get()._replace(**changes))
+    token = MODE.set(replace(MODE.get(), **changes))
     try:
         yield
     finally:
         MODE.reset(token)
+
+
+def by_default() -> AbstractContextManager[None]:
+    """The default mode for a block, whatever the caller's is."""
+    return switched(**asdict(DEFAULT))
 
 
 def watching(watcher: Watcher, **changes: Any) -> AbstractContextManager[None]:

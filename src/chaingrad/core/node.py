@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy import ndarray
 
-from chaingrad.core.arrays import as_array, as_floats, snapshot
+from chaingrad.core.arrays import FLOAT64, SCALAR, as_array, as_floats, snapshot
 from chaingrad.core.modes import MODE, SCOPE, Scope
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ N = TypeVar("N", bound="Node")
 
 # A node is always younger than its inputs, so creation order is a topological order.
 next_order = itertools.count().__next__
+_new = object.__new__
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
 
 
@@ -73,7 +75,7 @@ class Node:
     @classmethod
     def _wrap(cls: type[N], data: Any, requires_grad: bool = False) -> N:
         """A leaf around data that nobody will write to, taken as it is."""
-        return object.__new__(cls)._start(data, requires_grad)
+        return _new(cls)._start(data, requires_grad)
 
     @property
     def _parents(self) -> Any:
@@ -95,61 +97,61 @@ class Node:
 
 def apply(op: Op, inputs: Sequence[Any], kind: type[N]) -> N:
     """Run `op` on `inputs`, of which at least one is a node, and record the step."""
-    mode = MODE.get()
-    rules = op.rules
-    parents: list[Node | None] = []
-    operands = []
+    mode, rules = MODE.get(), op.rules
+    parents: list[Any] = [*inputs]
+    operands = [*inputs]
     borrowed = []  # positions of arrays that the user can still write to
     needs_gradient = worth_drawing = False
+    ruled = 0 if op.variadic else len(rules)
     for position, item in enumerate(inputs):
-        if isinstance(item, Node):
-            parents.append(item)
-            operands.append(item._array)
+        if type(item) is kind or isinstance(item, Node):
+            operands[position] = item._array
             if item._lent:
                 borrowed.append(position)
             if not item.requires_grad:
                 worth_drawing = worth_drawing or item._label is not None or not item._is_leaf
-            elif op.variadic or (position < len(rules) and rules[position]):
+            elif rules[position] if position < ruled else op.variadic:
                 needs_gradient = True
-            elif position >= len(rules) and mode.recording:
+            elif position >= ruled and mode.recording:
                 raise TypeError(
                     f"{op.name} has no rule for input {position}, which needs a gradient. "
                     "Give its Op one rule per input, or None where there is no derivative."
                 )
-            continue
-        if type(item) not in NUMBERS:
-            if position < len(rules) and not op.variadic:
-                item = as_array(item, op.name)
-            if isinstance(item, np.ndarray):
+        else:
+            parents[position] = None
+            if position < ruled and type(item) not in NUMBERS:
+                operands[position] = item = as_array(item, op.name)
+            if type(item) is ndarray:
                 borrowed.append(position)
-        parents.append(None)
-        operands.append(item)
 
     out: Any = op.forward(*operands)
-    if type(out) is np.ndarray:
-        if not out.ndim:
-            out = out[()]
-        elif borrowed and (out.base is not None or any(out is operands[i] for i in borrowed)):
-            out = out.copy()
-    elif not isinstance(out, np.generic) and mode.recorder is None:
-        out = as_floats(out, f"the result of {op.name}")
-    if mode.recorder is None and out.dtype.kind != "f":
-        if not needs_gradient:
+    if not (out.dtype is FLOAT64 and out.ndim if type(out) is ndarray else type(out) is SCALAR):
+        out = _as_result(op, out, needs_gradient, mode.recorder is not None)
+        if mode.recorder is None and out.dtype.kind != "f":
             return out  # type: ignore[no-any-return]  # masks and indices are plain NumPy
-        out = as_floats(out, f"the result of {op.name}")
-
-    node = object.__new__(kind)
-    if mode.recording and (needs_gradient or worth_drawing):
+    recorded = mode.recording and (needs_gradient or worth_drawing)
+    for position in borrowed:
+        if out is operands[position] or (type(out) is ndarray and out.base is not None):
+            out = out.copy()
         # Indexing reads only its input's shape on the way back; a copy would make loops O(n²).
-        if op.name != "index":
-            for position in borrowed:
-                operands[position] = snapshot(operands[position])
-        node._start(out, needs_gradient, op, parents, operands)
+        if recorded and op.name != "index":
+            operands[position] = snapshot(operands[position])
+    if recorded:
+        node = _new(kind)._start(out, needs_gradient, op, parents, operands)
     else:
-        node._start(out, False, op)
+        node = _new(kind)._start(out, False, op)
     for watcher in mode.watchers:
         node = watcher(op, inputs, node)
     return node
+
+
+def _as_result(op: Op, out: Any, needs_gradient: bool, tracing: bool) -> Any:
+    """A NumPy scalar or array, of floats if it has a gradient. `trace` keeps Python's numbers."""
+    if not isinstance(out, ndarray | np.generic):
+        return out if tracing else as_floats(out, f"the result of {op.name}")
+    if needs_gradient and out.dtype.kind != "f":
+        return as_floats(out, f"the result of {op.name}")
+    return out if out.ndim else out[()]
 
 
 def data_of(item: Any) -> Any:

@@ -42,13 +42,14 @@ def unbroadcast(g: Tensor, shape: Shape) -> Tensor:
 
 
 @functools.lru_cache(maxsize=64)
-def _ones(n: int, dtype: np.dtype[Any]) -> Array:
+def ones(n: int, dtype: np.dtype[Any]) -> Array:
+    """A shared vector, to sum with."""
     return np.ones(n, dtype)
 
 
 def _sum_rows(x: Array) -> Tensor:
     # Every bias gradient is this sum, and BLAS is several times quicker at it than add.reduce.
-    return _ones(len(x), x.dtype).dot(x) if len(x) <= LARGE else np.add.reduce(x, 0)
+    return ones(len(x), x.dtype).dot(x) if len(x) <= LARGE else np.add.reduce(x, 0)
 
 
 def _broadcast(x: Tensor, shape: Shape) -> Array:

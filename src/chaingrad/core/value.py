@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from chaingrad.core.arithmetic import identity
-from chaingrad.core.arrays import Shape, Tensor, as_array, as_floats
-from chaingrad.core.backward import gradients_as_data, steps_behind
+from chaingrad.core.arrays import SCALAR, Shape, Tensor, as_array, as_floats
+from chaingrad.core.backward import gradients_as_data, pull_data, steps_behind
 from chaingrad.core.methods import ArrayMethods
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node, data_of
@@ -18,6 +18,9 @@ from chaingrad.core.op import Op
 from chaingrad.core.structure import cast
 
 T = TypeVar("T")
+
+_ONE = np.float64(1)
+_TRACE_GRAD = "Trace cg.grad(f) or cg.value_and_grad(f)."
 
 stop = Op("stop_gradient", identity.forward, None)
 
@@ -57,7 +60,7 @@ class Value(ArrayMethods):
         Leaves add up over calls; other nodes show the latest pass. A result of several
         elements needs `seed`, the gradient with respect to it.
         """
-        _refuse_in_trace(".backward()", "Trace cg.grad(f) or cg.value_and_grad(f).")
+        _refuse_in_trace(".backward()", _TRACE_GRAD)
         if not self.requires_grad:
             raise RuntimeError(
                 "This Value depends on nothing that needs a gradient: it is a constant, or was "
@@ -65,7 +68,7 @@ class Value(ArrayMethods):
             )
         steps = steps_behind([self])
         passed: list[Any] = []
-        totals = gradients_as_data(steps, {self: as_seed(seed, self)}, passed=passed)
+        totals = gradients_as_data(steps, {self: as_seed(seed, self)}, pull_data, passed)
         for leaf, g in totals.items():
             if leaf._grad is not None:
                 totals[leaf] = leaf._grad if g is None else leaf._grad + g
@@ -102,7 +105,7 @@ class Value(ArrayMethods):
     @property
     def grad(self) -> Any:
         """The gradient, as NumPy, shaped like `.data`. It is zero before `backward()`."""
-        _refuse_in_trace(".grad", "Trace cg.grad(f) or cg.value_and_grad(f).")
+        _refuse_in_trace(".grad", _TRACE_GRAD)
         g = self._grad
         if type(self._array) is not np.ndarray:
             return self._array.dtype.type(0 if g is None else g)
@@ -112,7 +115,7 @@ class Value(ArrayMethods):
 
     @grad.setter
     def grad(self, grad: ArrayLike | Value | None) -> None:
-        _refuse_in_trace(".grad", "Trace cg.grad(f) or cg.value_and_grad(f).")
+        _refuse_in_trace(".grad", _TRACE_GRAD)
         self._grad = None if grad is None else self._like_data(grad, "grad")
 
     def zero_grad(self) -> None:
@@ -281,6 +284,8 @@ def named(x: T, name: str, latex: str | None = None) -> T:
 
 def as_seed(seed: Any, result: Value) -> Any:
     """Check a gradient with respect to `result`, and give it the same type."""
+    if seed is None and type(result._array) is SCALAR:
+        return _ONE
     shape: Shape = result.shape
     if seed is None:
         if result.size != 1:

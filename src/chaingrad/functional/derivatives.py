@@ -9,6 +9,7 @@ import numpy as np
 
 from chaingrad.core.arrays import Tensor, as_floats
 from chaingrad.core.node import Node
+from chaingrad.core.value import as_seed
 from chaingrad.functional.linearization import Argnums, Linearization
 from chaingrad.functional.trees import LEAF, Tree, take_apart, take_apart_each
 
@@ -30,18 +31,21 @@ def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[...,
 
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         run = Linearization(f, args, kwargs, argnums)
-        if run.output_tree is not LEAF or run.outputs[0].size != 1:
-            shapes = [output.shape for output in run.outputs]
-            given = f"shape {shapes[0]}" if len(shapes) == 1 else f"{len(shapes)} results"
-            raise ValueError(
-                f"grad needs f to return one scalar, but it returned {given}. "
-                "Sum the result, or use cg.jacobian."
-            )
-        y = run.outputs[0]
-        gradients = run.pull([np.ones(y.shape) if y.shape else np.float64(1)])
-        return run.result(), run.input_tree.build(gradients, lists=True)
+        gradient = _gradient(run)
+        return run.result(), gradient
 
     return _like(f, both)
+
+
+def _gradient(run: Linearization) -> Any:
+    if run.output_tree is not LEAF or run.outputs[0].size != 1:
+        shapes = [output.shape for output in run.outputs]
+        given = f"shape {shapes[0]}" if len(shapes) == 1 else f"{len(shapes)} results"
+        raise ValueError(
+            f"grad needs f to return one scalar, but it returned {given}. "
+            "Sum the result, or use cg.jacobian."
+        )
+    return run.input_tree.build(run.pull([as_seed(None, run.outputs[0])]), lists=True)
 
 
 def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
@@ -52,8 +56,7 @@ def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     >>> print(cg.grad(np.sin)(0.0), cg.grad(cg.grad(lambda x: x**3))(2.0))
     1.0 12.0
     """
-    both = value_and_grad(f, argnums)
-    return _like(f, lambda *args, **kwargs: both(*args, **kwargs)[1])
+    return _like(f, lambda *args, **kwargs: _gradient(Linearization(f, args, kwargs, argnums)))
 
 
 def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:

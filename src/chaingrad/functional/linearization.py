@@ -1,6 +1,7 @@
 """One recorded run of a function, which can then be pulled back or pushed forward many times."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,11 +16,11 @@ from chaingrad.core.backward import (
     propagate,
     steps_behind,
 )
-from chaingrad.core.modes import MODE, Mode, switched
+from chaingrad.core.modes import DEFAULT, MODE, NESTED, switched
 from chaingrad.core.node import Node
 from chaingrad.core.structure import astype, cast
 from chaingrad.core.value import Value
-from chaingrad.functional.trees import Tree, take_apart, take_apart_each
+from chaingrad.functional.trees import take_apart, take_apart_each
 
 Argnums: TypeAlias = int | Sequence[int]
 
@@ -35,37 +36,40 @@ class Linearization:
         self, f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], argnums: Argnums
     ) -> None:
         positions = argument_positions(argnums, len(args))
-        leaves, tree = take_apart_each([args[i] for i in positions])
+        single = not hasattr(argnums, "__len__")
+        chosen = [args[i] for i in positions]
+        leaves, self.input_tree = take_apart(chosen[0]) if single else take_apart_each(chosen)
         outer = MODE.get()
         # The results stay in a graph when something may still differentiate them.
         self.stays_in_graph = outer.recorder is not None or (
-            outer.recording and (outer.nested or _holds_variable(tree, leaves))
+            outer.recording and (outer.nested or _holds_variable(chosen, leaves))
         )
-        token = MODE.set(Mode(True, True, *outer[2:]))
+        token = MODE.set(
+            NESTED if outer is DEFAULT else replace(outer, recording=True, nested=True)
+        )
         try:
-            self.variables = [self._variable(leaf) for leaf in leaves]
-            args = list(args)
-            for position, argument in zip(positions, tree.build(self.variables)):
+            self.variables = list(map(self._variable, leaves))
+            args, built = list(args), self.input_tree.build(self.variables)
+            for position, argument in zip(positions, [built] if single else built):
                 args[position] = argument
             result = f(*args, **kwargs)
             outputs, self.output_tree = take_apart(_stack_scalars(result))
         finally:
             MODE.reset(token)
-        self.input_tree = tree.children[0] if isinstance(argnums, int | np.integer) else tree
-        self.outputs = [_as_output(output) for output in outputs]
+        self.outputs = list(map(_as_output, outputs))
         self._steps = steps_behind(self.outputs, self.variables)
         self._transposed: tuple[list[Any], Steps] | None = None
 
     def _variable(self, leaf: Any) -> Value:
-        if isinstance(leaf, Value) and self.stays_in_graph:
+        if not isinstance(leaf, Value):
+            return Value._wrap(as_floats(leaf, "An argument to differentiate by"), True)
+        if self.stays_in_graph:
             weak = not hasattr(leaf._array, "dtype") or leaf.dtype not in FLOATS
             variable: Value = astype(leaf, float_type(leaf.dtype)) if weak else identity(leaf)
-        elif isinstance(leaf, Value):
-            variable = Value._wrap(leaf._array.copy() if leaf._lent else leaf._array)
         else:
-            variable = Value._wrap(as_floats(leaf, "An argument to differentiate by"))
+            variable = Value._wrap(leaf._array.copy() if leaf._lent else leaf._array)
         variable.requires_grad = True
-        variable._label = leaf._label if isinstance(leaf, Value) else None
+        variable._label = leaf._label
         return variable
 
     def result(self) -> Any:
@@ -97,12 +101,12 @@ class Linearization:
         return gradients, steps_behind([g for g in gradients if g is not None], probes)
 
     def _sweep(self, steps: Steps, seeds: Gradients) -> list[Tensor]:
-        if self.stays_in_graph or any(isinstance(seed, Node) for seed in seeds.values()):
+        if self.stays_in_graph or Value in map(type, seeds.values()):
             with switched(recording=True):
                 found = gradients_as_values(steps, seeds)
         else:
             found = gradients_as_data(steps, seeds)
-        return [_owned(g, source) for source, g in found.items()]
+        return list(map(_owned, found.values(), found))
 
 
 def _seeds(roots: Sequence[Any], gradients: Sequence[Tensor]) -> Gradients:
@@ -121,6 +125,8 @@ def _owned(g: Tensor, like: Value) -> Tensor:
 
 
 def argument_positions(argnums: Argnums, count: int) -> list[int]:
+    if type(argnums) is int and 0 <= argnums < count:
+        return [argnums]
     asked = [argnums] if isinstance(argnums, int | np.integer) else argnums
     positions = [i % count for i in asked if -count <= i < count]
     if len(set(positions)) != len(asked):
@@ -130,14 +136,13 @@ def argument_positions(argnums: Argnums, count: int) -> list[int]:
     return positions
 
 
-def _holds_variable(tree: Tree, leaves: Sequence[Any]) -> bool:
+def _holds_variable(arguments: Sequence[Any], leaves: Sequence[Any]) -> bool:
     """Whether the caller passed a Value that needs a gradient, other than a parameter in a nest."""
-    return any(
-        isinstance(leaf, Node) and leaf.requires_grad and (len(path) == 1 or not leaf._is_leaf)
-        for leaf, path in zip(
-            leaves, tree.paths() if any(isinstance(x, Node) for x in leaves) else ()
-        )
-    )
+    for leaf in leaves:
+        needs_gradient = isinstance(leaf, Node) and leaf.requires_grad
+        if needs_gradient and (not leaf._is_leaf or id(leaf) in map(id, arguments)):
+            return True
+    return False
 
 
 def _stack_scalars(result: Any) -> Any:

@@ -4,7 +4,8 @@ import copy
 import inspect
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -23,7 +24,8 @@ class HasParameters(Protocol):
     def configuration(self) -> Hashable: ...
 
 
-class Tree(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Tree:
     """The shape of a nest, without its leaves. A leaf's own Tree is `LEAF`."""
 
     kind: str

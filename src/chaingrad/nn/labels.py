@@ -1,34 +1,28 @@
 """The records behind cross-entropy on class numbers: the inner loop of every classifier."""
 
-import functools
-import math
-
 import numpy as np
 
 from chaingrad.core.arrays import Array, Shape, Tensor
 from chaingrad.core.op import Op
-from chaingrad.ops.probabilities import log_normalized
+from chaingrad.ops.probabilities import row_starts
 
 
-@functools.lru_cache(maxsize=16)
-def _row_starts(shape: Shape) -> Array:
-    return np.arange(0, math.prod(shape), shape[-1])
-
-
-def _class_places(labels: Tensor, shape: Shape) -> Array:
+def _class_places(labels: Tensor, shape: Shape) -> Tensor:
     """Where each sample's true class is in the flattened scores."""
-    labels = np.ravel(labels)
-    whole = labels if labels.dtype == np.intp else np.nan_to_num(labels, nan=-1).astype(np.intp)
-    # Read as unsigned, a negative number is a very large one.
+    whole = labels = labels.ravel()
+    if labels.dtype != np.intp:
+        whole = np.nan_to_num(labels, nan=-1).astype(np.intp)
+    unsigned = whole.view(np.uintp)  # in which a negative number is a very large one
     if labels.size and (
-        whole.view(np.uintp).max() >= shape[-1] or (whole is not labels and (whole != labels).any())
+        unsigned[unsigned.argmax()] >= shape[-1]
+        or (whole is not labels and (whole != labels).any())
     ):
         bad = labels[(whole < 0) | (whole >= shape[-1]) | (whole != labels)][0]
         raise ValueError(
             f"The label {bad} is out of range: with {shape[-1]} classes, labels are the whole "
             f"numbers from 0 to {shape[-1] - 1}."
         )
-    return np.asarray(_row_starts(shape) + whole)
+    return row_starts(shape).ravel() + whole
 
 
 def _residual(logs: Array, places: Array) -> Array:
@@ -36,10 +30,6 @@ def _residual(logs: Array, places: Array) -> Array:
     residual = np.exp(logs, order="C")
     residual.put(places, np.expm1(logs.take(places)))
     return residual
-
-
-def log_probabilities(logits: Tensor) -> Tensor:
-    return log_normalized(logits, (logits.ndim - 1,))
 
 
 class_places = Op("class_places", _class_places, None)

@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from chaingrad.core.arithmetic import gate
+from chaingrad.core.arithmetic import gate, matmul
 from chaingrad.core.arrays import Array, Tensor, as_array, float_type
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import data_of
+from chaingrad.core.op import Op
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value
 from chaingrad.nn import checks
@@ -44,6 +45,22 @@ def _he(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
 INITS = {"glorot": _glorot, "he": _he, "zeros": lambda rng, shape: np.zeros(shape)}
 
 
+def _affine(x: Array, weight: Array, bias: Array) -> Tensor:
+    a = matmul.forward(x, weight)
+    a += bias
+    return a
+
+
+# matmul and add as one record, which halves the steps of a network.
+affine = Op(
+    "affine",
+    _affine,
+    lambda g, out, x, weight, bias: matmul.rules[0](g, out, x, weight),
+    lambda g, out, x, weight, bias: matmul.rules[1](g, out, x, weight),
+    lambda g, out, x, weight, bias: g,
+)
+
+
 def as_activation(activation: str | Callable[[Any], Any]) -> Callable[[Any], Any]:
     return (
         activation if callable(activation) else checks.choice(activation, ACTIVATIONS, "activation")
@@ -56,6 +73,9 @@ def name_of(function: Any) -> str:
 
 def features(layer: Module, x: Any, count: int, dtype: np.dtype[Any] | None = None) -> Tensor:
     """A layer's input, checked to have `count` features on its last axis."""
+    data = data_of(x)
+    if type(data) is np.ndarray and data.dtype is dtype and data.ndim and data.shape[-1] == count:
+        return x
     if not isinstance(x, Value):
         if type(x) is list and any(isinstance(item, Value) for item in x):
             x = np.stack(x)
@@ -133,9 +153,8 @@ class Dense(Module):
 
     def forward(self, x: Tensor) -> Tensor:
         weight = self.weight
-        a = features(self, x, weight.shape[0], weight.dtype) @ weight
-        if self.bias is not None:
-            a = a + self.bias
+        x = features(self, x, self.n_in, data_of(weight).dtype)
+        a = x @ weight if self.bias is None else affine(x, weight, self.bias)
         return a if self.activation is None else self.activation(a)
 
     def _title(self) -> str:

@@ -11,11 +11,11 @@ from chaingrad.core.arrays import Array, Shape, Tensor
 from chaingrad.core.op import Op
 from chaingrad.core.structure import cast, reshape
 from chaingrad.nn import checks
-from chaingrad.nn.labels import class_places, label_loss, log_probabilities
+from chaingrad.nn.labels import class_places, label_loss
 from chaingrad.ops.activations import softplus
-from chaingrad.ops.composing import composed, tensor
+from chaingrad.ops.composing import composed, floats, one_step, tensor
 from chaingrad.ops.norms import sum_of_squares
-from chaingrad.ops.probabilities import log_softmax
+from chaingrad.ops.probabilities import log_normalized
 
 
 def paired(prediction: Tensor, target: Any) -> Tensor:
@@ -55,10 +55,11 @@ def _probabilities(p: Array, role: str, sums_to_one: bool) -> Array:
 
 # A record, so that the check also runs inside a traced program.
 probabilities = Op("probabilities", _probabilities, lambda g, *_: g, latex="{0}", reach="moves")
-mean_square = Op(
-    "mean_square",
-    lambda error: (flat := error.ravel()).dot(flat) / error.size,
-    lambda g, out, error: g * (2 / error.size) * error,
+mean_squared_error = Op(
+    "mse",
+    lambda p, t: (error := (p - t).ravel()).dot(error) / error.size,
+    lambda g, out, p, t: g * (2 / p.size) * (p - t),
+    lambda g, out, p, t: g * (2 / p.size) * (t - p),
 )
 
 
@@ -82,14 +83,15 @@ def sse(prediction: Tensor, target: Any) -> Tensor:
     return sum_of_squares(error, tuple(range(error.ndim)), False)
 
 
-@composed
+@one_step
 def mse(prediction: Tensor, target: Any) -> Tensor:
     """The mean squared error, over all elements.
 
     >>> print(nn.mse([[1.0], [2.0]], [0, 0]))
     2.5
     """
-    return mean_square(prediction - paired(prediction, target))
+    prediction = floats(prediction, "mse")
+    return mean_squared_error(prediction, paired(prediction, target))
 
 
 @composed
@@ -125,9 +127,9 @@ def softmax_cross_entropy(logits: Tensor, target: Any) -> Tensor:
     target = tensor(target)
     if holds_labels(logits.shape, target.shape):
         places = class_places(target, logits.shape)
-        return label_loss(logits, log_probabilities(logits), places)
+        return label_loss(logits, log_normalized(logits), places)
     weights = probabilities(paired(logits, target), "target", True)
-    return np.sum(_weighted(weights, log_softmax(logits))) / -math.prod(logits.shape[:-1])
+    return np.sum(_weighted(weights, log_normalized(logits))) / -math.prod(logits.shape[:-1])
 
 
 @composed

@@ -15,7 +15,7 @@ from chaingrad.core.structure import astype, reshape, transpose
 from chaingrad.core.value import Value
 from chaingrad.nn import checks, losses
 from chaingrad.nn.data import evaluating
-from chaingrad.nn.layers import name_of
+from chaingrad.nn.layers import affine, name_of
 from chaingrad.nn.module import Module
 from chaingrad.ops.elementwise import logistic
 from chaingrad.ops.probabilities import normalized
@@ -124,8 +124,7 @@ def _run_watched(model: Module, x: Tensor) -> tuple[Tensor, Any, Tensor]:
             return None, value
         op, (source, *settings), _ = made_by[id(value)]
         if op not in _REARRANGING:
-            other_axis = op is normalized and settings != [(source.ndim - 1,)]
-            return (None, value) if other_axis else (op, source)
+            return op, source
         last_op, logits = before_last_step(source)
         if last_op is logistic or (last_op is normalized and op in (identity, astype)):
             return last_op, op(logits, *settings)
@@ -141,7 +140,7 @@ def _run_watched(model: Module, x: Tensor) -> tuple[Tensor, Any, Tensor]:
 def _like_probabilities(output: Tensor, last_op: Op | None, squash: Op) -> bool:
     """Whether a model ends in a softmax or sigmoid that its author wrote out."""
     p = data_of(output)
-    in_range = last_op not in (add, matmul) and bool(np.all((p >= 0) & (p <= 1)))
+    in_range = last_op not in (add, matmul, affine) and bool(np.all((p >= 0) & (p <= 1)))
     if squash is normalized:
         return in_range and bool(np.allclose(p.sum(-1), 1, atol=1e-4))
     return in_range

@@ -9,18 +9,33 @@ from chaingrad.core.arrays import Tensor
 from chaingrad.core.dispatch import TABLE
 from chaingrad.core.op import Op
 from chaingrad.core.value import Value
-from chaingrad.ops.composing import composed
-from chaingrad.ops.elementwise import logistic
-from chaingrad.ops.selection import clip
+from chaingrad.ops.composing import composed, floats, one_step
+from chaingrad.ops.elementwise import logistic, sigmoid_slope
+from chaingrad.ops.selection import maximum, minimum
 
 
 def _rectify(x: Tensor) -> Tensor:
     if type(x) is np.float64:  # a ufunc call would be most of the cost of a scalar step
         return np.float64(0) if x < 0 else x
-    return np.maximum(x, 0)
+    return np.maximum(x, 0.0)
 
 
-rectifier = Op("relu", _rectify, lambda g, out, x: gate(g, x > 0))
+# (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel. Past ±40 it is exactly 0 or 1.
+_GELU_LINEAR, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715 * math.sqrt(8 / math.pi)
+
+
+def _gelu_gate(x: Tensor) -> tuple[Tensor, Tensor]:
+    z = minimum(maximum(x, -40), 40)
+    return z, (z * z * _GELU_CUBIC + _GELU_LINEAR) * z
+
+
+def _gelu_rule(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
+    z, u = _gelu_gate(x)
+    return g * ((z * z * (3 * _GELU_CUBIC) + _GELU_LINEAR) * z * sigmoid_slope(u) + logistic(u))
+
+
+_gelu = Op("gelu", lambda x: logistic(_gelu_gate(x)[1]) * x, _gelu_rule)
+rectifier = Op("relu", _rectify, lambda g, out, x: gate(g, x > 0.0))
 _softplus = Op(
     "softplus",
     lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
@@ -30,24 +45,24 @@ _step = Op("step", lambda x: np.heaviside(x, x.dtype.type(0)), flat)
 TABLE["relu"], TABLE["sigmoid"] = rectifier, logistic
 
 
-@composed
+@one_step
 def sigmoid(x: Tensor) -> Tensor:
     """1 / (1 + exp(-x)), with no overflow.
 
     >>> cg.sigmoid([-1000, 0, 1000])
     array([0. , 0.5, 1. ])
     """
-    return logistic(x)
+    return logistic(floats(x, "sigmoid"))
 
 
-@composed
+@one_step
 def relu(x: Tensor) -> Tensor:
     """max(x, 0), with slope 0 at 0.
 
     >>> cg.relu([-2, 3])
     array([0., 3.])
     """
-    return rectifier(x)
+    return rectifier(floats(x, "relu"))
 
 
 @composed
@@ -60,36 +75,34 @@ def leaky_relu(x: Tensor, slope: float = 0.01) -> Tensor:
     return x * where(x > 0, x.dtype.type(1), slope)
 
 
-@composed
+@one_step
 def gelu(x: Tensor) -> Tensor:
     """The Gaussian error linear unit, in its tanh form.
 
     >>> cg.gelu([-1, 1]).round(4)
     array([-0.1588,  0.8412])
     """
-    # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel; past ±40 it is exactly 0 or 1.
-    z = clip(x, -40, 40)
-    return x * logistic(math.sqrt(8 / math.pi) * z * (1 + 0.044715 * z * z))
+    return _gelu(floats(x, "gelu"))
 
 
-@composed
+@one_step
 def softplus(x: Tensor) -> Tensor:
     """log(1 + exp(x)), with no overflow.
 
     >>> cg.softplus([-1000, 1000])
     array([   0., 1000.])
     """
-    return _softplus(x)
+    return _softplus(floats(x, "softplus"))
 
 
-@composed
+@one_step
 def step(x: Tensor) -> Tensor:
     """1 where x > 0, and otherwise 0. Its gradient is 0.
 
     >>> cg.step([-1, 0, 2])
     array([0., 0., 1.])
     """
-    return _step(x)
+    return _step(floats(x, "step"))
 
 
 @composed

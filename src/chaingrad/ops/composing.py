@@ -1,6 +1,7 @@
 """What a function composed of records needs: clean arguments, and a scope to be drawn by."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Protocol, cast, overload
 
@@ -12,6 +13,7 @@ from chaingrad.core.arrays import FLOATS, Array, Shape, Tensor, as_array, as_flo
 from chaingrad.core.methods import Axis
 from chaingrad.core.modes import call_in_scope
 from chaingrad.core.node import Node
+from chaingrad.core.structure import reshape, transpose
 from chaingrad.core.value import Value
 
 P = ParamSpec("P")
@@ -34,11 +36,30 @@ def composed(function: Callable[Concatenate[Tensor, P], Tensor]) -> Composed[P]:
 
     @functools.wraps(function)
     def call(x: Any, *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(x, Node) and not (isinstance(x, np.ndarray) and x.dtype in FLOATS):
-            x = as_floats(x, name)
+        x = x if type(x) is Value else floats(x, name)
         return call_in_scope(name, False, function, (x, *args), kwargs)
 
     return cast("Composed[P]", call)
+
+
+def one_step(function: Callable[Concatenate[Tensor, P], Tensor]) -> Composed[P]:
+    """The type of `composed` for a function of one record, which needs no scope."""
+    return cast("Composed[P]", function)
+
+
+def floats(x: Any, name: str) -> Tensor:
+    """A Value or a float array as it is, and any other real numbers as floats."""
+    ready = isinstance(x, Node) or (isinstance(x, np.ndarray) and x.dtype in FLOATS)
+    return x if ready else as_floats(x, name)
+
+
+def as_rows(x: Tensor, axes: Shape) -> Tensor:
+    """`x` with `axes` merged into one last axis."""
+    if axes == (x.ndim - 1,):
+        return x
+    rest = tuple([axis for axis in range(x.ndim) if axis not in axes])
+    shape = (*[x.shape[axis] for axis in rest], math.prod([x.shape[axis] for axis in axes]))
+    return reshape(transpose(x, rest + axes), shape)
 
 
 def tensor(x: Any) -> Tensor:

@@ -24,7 +24,7 @@ def ufunc(function: Callable[..., Any], *rules: Rule | None, latex: str | None =
 
 @np.errstate(over="ignore")
 def _sigmoid(x: Tensor) -> Tensor:
-    return np.reciprocal(1 + np.exp(-x))
+    return np.reciprocal(np.exp(-x) + 1.0)
 
 
 def _length(x: Tensor, y: Tensor) -> Tensor:
@@ -45,22 +45,24 @@ def _arctan2_rule(g: Tensor, side: Tensor, y: Tensor, x: Tensor) -> Tensor:
 
 
 def _over_square(x: Tensor) -> Tensor:
-    square = x * x
-    slope = 1 / (1 + square)
-    return slope if np.all(slope) else np.where(np.isinf(square), 1 / x / x, slope)
+    try:
+        with np.errstate(over="raise"):
+            return (x * x + 1) ** -1
+    except FloatingPointError:
+        return (1 / np.hypot(x, 1)) ** 2
 
 
 # Local derivatives with records of their own, where differentiating the formula that computes
 # them would overflow or cancel.
 sech_squared: Op = Op(
     "sech_squared",
-    lambda x: (1 / np.cosh(x)) ** 2,
+    lambda x: (np.cosh(x) ** -1) ** 2,
     lambda g, out, x: -2 * g * out * np.tanh(x),
     latex=r"\operatorname{{sech}}^2({0})",
 )
 sigmoid_slope: Op = Op(
     "sigmoid_slope",
-    lambda x: 0.5 / (1 + np.cosh(x)),  # out * (1 - out) would round to zero once x passes 37
+    lambda x: 0.5 / (np.cosh(x) + 1.0),  # out * (1 - out) would round to zero once x passes 37
     lambda g, out, x: -g * out * np.tanh(x / 2),
     latex=r"\sigma'({0})",
 )
@@ -96,12 +98,12 @@ for _record in ("add", "subtract", "multiply", "divide", "power", "negative", "m
     TABLE[getattr(np, _record)] = getattr(arithmetic, _record)
 TABLE[np.positive] = identity
 
-ufunc(np.square, lambda g, out, x: g * 2 * x)
+ufunc(np.square, lambda g, out, x: 2 * x * g)
 ufunc(np.sqrt, lambda g, out, x: g / (2 * out), latex=r"\sqrt{{{0}}}")
 ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out), latex=r"\sqrt[3]{{{0}}}")
 ufunc(np.reciprocal, lambda g, out, x: -g * out * out, latex=r"\frac{{1}}{{{0}}}")
 TABLE[np.fabs] = ufunc(np.abs, lambda g, out, x: g * np.sign(x), latex=r"\lvert {0}\rvert")
-ufunc(np.mod, passes, lambda g, out, x, y: -g * np.floor_divide(x, y))
+ufunc(np.mod, passes, lambda g, out, x, y: g * np.rint((out - x) / y))
 ufunc(np.floor_divide, flat, flat)
 for _jumping in (np.sign, np.floor, np.ceil, np.trunc, np.rint):
     ufunc(_jumping, flat)
@@ -110,8 +112,8 @@ ufunc(np.exp, lambda g, out, x: g * out, latex=r"\exp({0})")
 ufunc(np.exp2, lambda g, out, x: g * (out * LN2), latex="2^{{{0}}}")
 ufunc(np.expm1, lambda g, out, x: g * np.exp(x))  # out + 1 would cancel for negative x
 ufunc(np.log, lambda g, out, x: g / x, latex=r"\ln({0})")
-ufunc(np.log2, lambda g, out, x: g / LN2 / x, latex=r"\log_2({0})")
-ufunc(np.log10, lambda g, out, x: g / LN10 / x, latex=r"\log_{{10}}({0})")
+ufunc(np.log2, lambda g, out, x: g / x / LN2, latex=r"\log_2({0})")
+ufunc(np.log10, lambda g, out, x: g / x / LN10, latex=r"\log_{{10}}({0})")
 ufunc(np.log1p, lambda g, out, x: g / (1 + x), latex=r"\ln(1 + {0})")
 ufunc(
     np.logaddexp,

@@ -1,75 +1,113 @@
 """Softmax and its logarithms, precise even when one class takes all the probability."""
 
+import functools
+import math
+
 import numpy as np
 
-from chaingrad.core.arithmetic import where
-from chaingrad.core.arrays import Array, Shape, Tensor
+from chaingrad.core.arithmetic import passes, where
+from chaingrad.core.arrays import LARGE, Array, Shape, Tensor
 from chaingrad.core.methods import Axis
 from chaingrad.core.op import Op
-from chaingrad.core.structure import reshape, total
-from chaingrad.ops.composing import axes_of, composed
+from chaingrad.core.structure import kept, ones, reshape, total
+from chaingrad.ops.composing import as_rows, axes_of, composed
+from chaingrad.ops.elementwise import gap
+
+# The records here work along the last axis.
 
 
-@np.errstate(invalid="ignore", over="ignore")
-def _below_max(x: Array, axes: Shape) -> tuple[Tensor, Tensor]:
-    """x minus its maximum, and that maximum. Elements at +inf tie at 0."""
-    top = np.maximum.reduce(x, axes, keepdims=True, initial=-np.inf)
+@functools.lru_cache(maxsize=8)
+def row_starts(shape: Shape) -> Array:
+    """Where each row begins in the flattened array."""
+    return np.arange(0, math.prod(shape), shape[-1]).reshape(*shape[:-1], 1)
+
+
+def _row_sums(x: Array) -> Tensor:
+    n = x.shape[-1]  # on short rows BLAS is several times quicker
+    return (
+        x.dot(ones(n, x.dtype))[..., None] if n < LARGE and x.ndim < 3 else x.sum(-1, keepdims=True)
+    )
+
+
+def _log_terms(x: Array) -> tuple[Tensor, Tensor, Tensor]:
+    """Each row's maximum, x minus that, and the log of the sum of exp of those differences."""
+    places = row_starts(x.shape) + x.argmax(-1, keepdims=True)
+    top = x.take(places)
     shifted = x - top
-    return shifted if np.isfinite(top).all() else np.where(x == np.inf, 0, shifted), top
+    others = np.exp(shifted)
+    others.put(places, 0)  # its own term is 1; leaving that to log1p keeps what the others add
+    return top, shifted, np.log1p(_row_sums(others))
 
 
-def _log_total(shifted: Array, axes: Shape) -> Tensor:
-    # The maximum's own term is 1, and leaving it to log1p keeps what the others add.
-    tops = shifted == 0
-    rest = np.add.reduce(np.exp(shifted) - tops, axes, keepdims=True)
-    return np.log1p(rest + (np.add.reduce(tops, axes, rest.dtype, keepdims=True) - 1))
+@np.errstate(over="ignore")
+def _softmax(x: Array) -> Tensor:
+    weights = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
+    return weights / _row_sums(weights)
 
 
-def _softmax(x: Array, axes: Shape) -> Tensor:
-    weights = np.exp(_below_max(x, axes)[0])
-    return weights / np.add.reduce(weights, axes, keepdims=True)
+@np.errstate(over="ignore")
+def _log_softmax(x: Array) -> Tensor:
+    if not x.size:
+        return x
+    _, shifted, log_sum = _log_terms(x)
+    return shifted - log_sum
 
 
-def _log_softmax(x: Array, axes: Shape) -> Tensor:
-    shifted = _below_max(x, axes)[0]
-    return shifted - _log_total(shifted, axes) if x.size else shifted
+@np.errstate(over="ignore", invalid="ignore")
+def _logsumexp(x: Array) -> Tensor:
+    if not x.size:
+        return np.full(x.shape[:-1], -np.inf, x.dtype)[()]
+    top, _, log_sum = _log_terms(x)
+    return np.where(np.isinf(top), top, top + log_sum)[..., 0][()]
 
 
-@np.errstate(divide="ignore")
-def _logsumexp(x: Array, axes: Shape) -> Tensor:
-    shifted, top = _below_max(x, axes)
-    return np.where(np.isinf(top), top, top + _log_total(shifted, axes))
-
-
-def _balance(flow: Array, dominant: Array, axes: Shape) -> Tensor:
+def _balance(flow: Array, dominant: Array) -> Tensor:
     """These gradients sum to zero, which gives the dominant class's without cancellation."""
     if not dominant.any():
         return flow
     rest = np.where(dominant, 0, flow)
-    return np.where(dominant, -np.add.reduce(rest, axes, keepdims=True), rest)
+    return np.where(dominant, -_row_sums(rest), rest)
 
 
-def _balance_rule(g: Tensor, out: Tensor, flow: Tensor, dominant: Tensor, axes: Shape) -> Tensor:
-    return where(dominant, 0, g - total(where(dominant, g, 0), axes, True))
+def _sum(x: Tensor) -> Tensor:
+    return total(x, (x.ndim - 1,), True)
 
 
-def _logsumexp_rule(g: Tensor, out: Tensor, x: Tensor, axes: Shape) -> Tensor:
-    # A row of -inf is a tie, as it is for max, so that it cannot spoil a sum that ignores it.
-    return g * normalized(where(out == -np.inf, 0, x), axes)
+def _tie_infinities(x: Array, top: Array) -> Tensor:
+    """Equal infinities tie, as for max, so a row of -inf cannot spoil a sum that ignores it."""
+    return np.where(np.isinf(top), gap(x, top), x) if np.isinf(top).any() else x
 
 
-balance = Op("balance", _balance, _balance_rule, None, latex="{0}", reach="moves")
+def _logsumexp_rule(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
+    column = (*out.shape, 1)
+    return reshape(g, column) * normalized(tie_infinities(x, reshape(out, column)))
+
+
+balance = Op(
+    "balance",
+    _balance,
+    lambda g, out, flow, dominant: where(dominant, 0, g - _sum(where(dominant, g, 0))),
+    None,
+    latex="{0}",
+    reach="moves",
+)
+tie_infinities = Op("tie_infinities", _tie_infinities, passes, None, latex="{0}")
 normalized: Op = Op(
-    "softmax",
-    _softmax,
-    lambda g, out, x, axes: balance(out * (g - total(g * out, axes, True)), out > 0.75, axes),
+    "softmax", _softmax, lambda g, out, x: balance(out * (g - _sum(g * out)), out > 0.75)
 )
 log_normalized = Op(
-    "log_softmax",
-    _log_softmax,
-    lambda g, out, x, axes: balance(g - np.exp(out) * total(g, axes, True), out > -0.25, axes),
+    "log_softmax", _log_softmax, lambda g, out, x: balance(g - np.exp(out) * _sum(g), out > -0.25)
 )
 log_total = Op("logsumexp", _logsumexp, _logsumexp_rule)
+
+
+def _along(op: Op, x: Tensor, axis: Axis) -> Tensor:
+    axes = axes_of(x, axis)
+    result = op(as_rows(x, axes))
+    if axes == (x.ndim - 1,):
+        return result
+    order = [i for i in range(x.ndim) if i not in axes] + list(axes)
+    return reshape(result, tuple([x.shape[i] for i in order])).transpose(np.argsort(order))
 
 
 @composed
@@ -80,7 +118,7 @@ def softmax(x: Tensor, axis: Axis = -1) -> Tensor:
     array([[0.5, 0.5],
            [1. , 0. ]])
     """
-    return normalized(x, axes_of(x, axis))
+    return _along(normalized, x, axis)
 
 
 @composed
@@ -90,7 +128,7 @@ def log_softmax(x: Tensor, axis: Axis = -1) -> Tensor:
     >>> cg.log_softmax([0, -1000])
     array([    0., -1000.])
     """
-    return log_normalized(x, axes_of(x, axis))
+    return _along(log_normalized, x, axis)
 
 
 @composed
@@ -101,7 +139,5 @@ def logsumexp(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
     1000.0
     """
     axes = axes_of(x, axis)
-    result = log_total(x, axes)
-    if not keepdims:
-        result = reshape(result, tuple([n for i, n in enumerate(x.shape) if i not in axes]))
-    return result[()] if isinstance(result, np.ndarray) else result
+    result = log_total(as_rows(x, axes))
+    return reshape(result, kept(x.shape, axes)) if keepdims else result

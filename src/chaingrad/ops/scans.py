@@ -1,6 +1,5 @@
 """Running sums and products, `prod` and `diff`. No rule divides, so zeros are ordinary."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ from chaingrad.core.arrays import Array, Tensor
 from chaingrad.core.dispatch import implements
 from chaingrad.core.methods import Axis
 from chaingrad.core.op import Op
-from chaingrad.core.structure import broadcast, kept, reshape, transpose
-from chaingrad.ops.composing import along, axes_of, tensor
+from chaingrad.core.structure import broadcast, kept, reshape
+from chaingrad.ops.composing import along, as_rows, axes_of, tensor
 
 # The records here work along the last axis.
 
@@ -110,12 +109,8 @@ def cumprod(a: Tensor, axis: int | None = None) -> Tensor:
 @implements(np.prod)
 def prod(a: Tensor, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     axes = axes_of(a, axis)
-    rows = a
-    if axes != (a.ndim - 1,):
-        rest = tuple(i for i in range(a.ndim) if i not in axes)
-        shape = (*[a.shape[i] for i in rest], math.prod(a.shape[i] for i in axes))
-        rows = reshape(transpose(a, rest + axes), shape)
-    return reshape(product(rows), kept(a.shape, axes)) if keepdims else product(rows)
+    result = product(as_rows(a, axes))
+    return reshape(result, kept(a.shape, axes)) if keepdims else result
 
 
 def _difference_rule(g: Tensor, out: Tensor, x: Tensor, axis: int) -> Tensor:

@@ -10,6 +10,7 @@ from chaingrad.core.arithmetic import OPERATORS
 from chaingrad.core.indexing import index, scatter
 from chaingrad.core.op import Op
 from chaingrad.core.structure import reshape, sum_rows, total, transpose
+from chaingrad.nn.layers import affine
 from chaingrad.show.text import in_latex, number, printable
 
 SUM, PRODUCT, POWER, ATOM = 2, 3, 5, 9
@@ -114,6 +115,8 @@ def _spell(op: Op, inputs: Sequence[Any], parts: list[Formula], shape: tuple[int
     first = parts[0]
     if op.latex == "{0}" or (op is reshape and _squeezed(first.shape) == _squeezed(shape)):
         return first
+    if op is affine:
+        return sum_of([_operator(records.matmul, parts[:2], shape), parts[2]])
     if op in OPERATORS:
         return _operator(op, parts, shape)
     if op is transpose and len(shape) == 2:

@@ -10,7 +10,7 @@ import numpy as np
 from chaingrad.core.arrays import Tensor
 from chaingrad.core.backward import Steps, by_order, gradients_as_data, pull_data, steps_behind
 from chaingrad.core.indexing import Patch, scatter_patches
-from chaingrad.core.modes import DEFAULT, Scope, switched
+from chaingrad.core.modes import Scope, by_default
 from chaingrad.core.node import data_of
 from chaingrad.core.value import Value
 
@@ -89,7 +89,7 @@ class Region:
     def flows(self, g: Tensor) -> list[tuple[Value, Any]]:
         """What the gradient `g` sends to each input. In x * x, it sends to x twice."""
         node = self.node
-        with switched(**DEFAULT._asdict()), np.errstate(all="ignore"):
+        with by_default(), np.errstate(all="ignore"):
             if len(self.inner) == 1 and max(Counter(node._parents).values(), default=0) > 1:
                 edges = [
                     (i, p) for i, p in enumerate(node._parents) if p is not None and p.requires_grad
@@ -109,6 +109,6 @@ def _dense(flow: Any, parent: Value) -> Any:
 def gradients_of(result: Value, seed: Any, source: Value | None = None) -> dict[Value, Any]:
     """Each node's gradient, from a backward pass of its own that leaves every `.grad` alone."""
     steps, passed = steps_behind([result], None if source is None else [source]), list[Any]()
-    with switched(**DEFAULT._asdict()):
+    with by_default():
         gradients_as_data(steps, {result: seed}, passed=passed)
     return {node: data_of(g) for node, g in zip(steps.nodes, passed) if g is not None}

@@ -58,7 +58,7 @@ class Program:
         for holds, otherwise in self._assumptions:
             if not holds():
                 raise ValueError(otherwise)
-        return self._result_tree.build(self._runner.run(*leaves))
+        return self._result_tree.build(self._runner.run(*leaves), lists=True)
 
 
 def _kinds(leaves: Sequence[Any]) -> list[Any]:

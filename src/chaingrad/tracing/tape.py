@@ -10,7 +10,7 @@ import numpy as np
 from chaingrad.core.arithmetic import identity
 from chaingrad.core.arrays import LARGE, Shape, as_array, snapshot
 from chaingrad.core.backward import earlier
-from chaingrad.core.modes import DEFAULT, MODE, watching
+from chaingrad.core.modes import MODE, Mode, watching
 from chaingrad.core.node import NUMBERS, Node, data_of, next_order
 from chaingrad.core.op import Op
 from chaingrad.core.reach import ReachGuard
@@ -54,7 +54,7 @@ class Tape:
         self._assigned: dict[Node, tuple[Any, bool]] = {}  # with what they held before
         self._in_backward_pass = False
         self._began = next_order()
-        token = MODE.set(DEFAULT._replace(watchers=(self._record,), recorder=self))
+        token = MODE.set(Mode(watchers=(self._record,), recorder=self))
         try:
             with np.errstate(all="ignore"):
                 results = f(*[self._input(argument) for argument in arguments])

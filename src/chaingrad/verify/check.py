@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.modes import DEFAULT, switched
+from chaingrad.core.modes import by_default
 from chaingrad.core.node import data_of
 from chaingrad.functional.derivatives import grad
 from chaingrad.functional.trees import Tree, take_apart, take_apart_each
@@ -156,7 +156,7 @@ def _check(
     if not isinstance(options := options or CheckOptions(), CheckOptions):
         raise TypeError("options must be a cg.CheckOptions.")
     problem = Problem(f, hand, arguments, (), options)
-    with switched(**DEFAULT._asdict()):
+    with by_default():
         try:
             problem.names = _claimed_names(problem)
             arguments.make_float(name for name in problem.names if name in arguments.leaves)

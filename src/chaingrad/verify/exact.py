@@ -8,7 +8,7 @@ import numpy as np
 from chaingrad.core.arrays import Array
 from chaingrad.core.backward import Pull, gradients_as_data, pull_data, steps_behind
 from chaingrad.core.indexing import Patch
-from chaingrad.core.modes import DEFAULT, MODE
+from chaingrad.core.modes import MODE, Mode
 from chaingrad.core.node import data_of
 from chaingrad.core.op import Op
 from chaingrad.core.sites import note_site
@@ -36,7 +36,7 @@ class Graph:
             if is_float(leaf) and (leaf.ndim or has_steps or name in names)
         }
         watcher = self._disturb if salt else note_site
-        token = MODE.set(DEFAULT._replace(nested=True, sealed=True, watchers=(watcher,)))
+        token = MODE.set(Mode(nested=True, sealed=True, watchers=(watcher,)))
         try:
             output = f(leaves | values)
         finally:
