@@ -87,7 +87,7 @@ def cosine_pytorch() -> Fit:
 
 def _sklearn_fit(kind: Any, units: int, activation: str, data: list[Any], epochs: int) -> Any:
     model = kind(
-        (units,),
+        hidden_layer_sizes=(units,),
         activation=activation,
         alpha=0,
         batch_size=32,

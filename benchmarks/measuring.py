@@ -10,10 +10,12 @@ from typing import Any
 Job = Callable[[], Any]
 
 
-def race(jobs: Mapping[str, Job], rounds: int = 9, seconds: float = 0.03) -> dict[str, float]:
+def race(
+    jobs: Mapping[str, Job], rounds: int = 9, seconds: float = 0.03, collect: bool = False
+) -> dict[str, float]:
     """Each job's median time per call. They take turns, so that drift hits all alike.
 
-    The garbage collector stays on, and each turn starts with no garbage from the last.
+    The garbage collector stays on. With `collect`, no turn pays for the last one's garbage.
     """
     calls = {}
     for name, job in jobs.items():
@@ -22,7 +24,8 @@ def race(jobs: Mapping[str, Job], rounds: int = 9, seconds: float = 0.03) -> dic
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds):
         for name, job in jobs.items():
-            gc.collect()
+            if collect:
+                gc.collect()
             times[name].append(_time(job, calls[name]))
     return {name: statistics.median(each) for name, each in times.items()}
 

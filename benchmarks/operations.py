@@ -81,7 +81,7 @@ def jobs_for(expression: str, size: int) -> dict[str, Job]:
         ("autograd", lambda: theirs(*args)),
         ("PyTorch", lambda: torch.autograd.grad(in_torch(*tensors), tensors)),
     ]:
-        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+        with contextlib.suppress(Exception):
             np.testing.assert_allclose(job()[0], ours(*args)[0], rtol=1e-6, atol=1e-9)
             jobs[name] = job
     return jobs
@@ -96,6 +96,7 @@ class TorchExtras:
 
 
 def main() -> None:
+    warnings.simplefilter("ignore")  # autograd warns that floor is constant
     details, summary = [], []
     ours, peers = ("backward()", "cg.grad"), ("autograd", "PyTorch")
     for size in (10, 1_000_000):
