@@ -10,17 +10,10 @@ from playwright.sync_api import sync_playwright
 
 import chaingrad as cg
 from tests.ops.cases import CASES
+from tests.requiring import require
 from tests.show.graphs import ODD_NAMES, hidden_layer, huge, oddly_named
 
 KATEX = Path(os.environ.get("KATEX_JS", "/usr/share/javascript/katex/katex.js"))
-
-
-def require(found, what):
-    if not found:
-        (pytest.fail if os.environ.get("CHAINGRAD_NO_SKIPS") else pytest.skip)(
-            f"{what} is not installed"
-        )
-    return found
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,99 @@
+"""The manual's code runs, prints what the manual says, and links to what exists."""
+
+import linecache
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import nbclient
+import nbformat
+import numpy as np
+import pytest
+
+import chaingrad as cg
+from chaingrad.core.dispatch import TABLE
+from tests.requiring import require
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
+BLOCK = re.compile(r"```(\w+)\n(.*?)```\n(?:```text\n(.*?)```\n)?", re.DOTALL)
+
+
+def run_block(code, namespace):
+    name = f"block{len(linecache.cache)}.py"  # reports quote the source
+    linecache.cache[name] = (len(code), None, code.splitlines(True), name)
+    exec(compile(code, name, "exec"), namespace)
+
+
+def without_rounding(text):
+    return re.sub(r"relative error \S+", "relative error", text)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```" in page.read_text("utf-8")], ids=lambda page: page.name
+)
+def test_code_blocks(page, capsys):
+    namespace = {}
+    for language, code, output in BLOCK.findall(page.read_text("utf-8")):
+        if language == "sh":  # these set up environments, so CI runs them around the tests
+            for command in re.findall(r"^(\w+ \w+)", code, re.MULTILINE):
+                assert any(
+                    command in script.read_text("utf-8") for script in (ROOT / ".ci").glob("[rc]*")
+                )
+            continue
+        assert language == "python"
+        if "import torch" in code:
+            require(find_spec("torch"), "PyTorch")
+        run_block(code, namespace)
+        assert without_rounding(capsys.readouterr().out) == without_rounding(output)
+
+
+def test_links():
+    links = [
+        (page, target)
+        for page in PAGES
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    ]
+    assert (
+        links
+        and [(page.name, target) for page, target in links if not (page.parent / target).exists()]
+        == []
+    )
+
+
+def test_the_lists_are_complete():
+    listed = re.findall(r"`(\w+)`", (ROOT / "docs/numpy.md").read_text("utf-8"))
+    documented = {getattr(np, name, None) for name in listed} | {
+        getattr(np.linalg, name, None) for name in listed
+    }
+    assert {f for f in TABLE if not isinstance(f, str)} <= documented
+    reference = set(re.findall(r"::: chaingrad\.(\S+)", (ROOT / "docs/api.md").read_text("utf-8")))
+    assert reference | {"nn"} == {*dir(cg), *[f"nn.{name}" for name in cg.nn.__all__]}
+    assert all(getattr(cg, name).__doc__ for name in cg.__all__)
+
+
+def test_the_notebook_shows_everything(monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
+    notebook = nbclient.NotebookClient(nbformat.read(ROOT / "docs/tutorial.ipynb", 4)).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    shown = [kind for output in outputs for kind in output.get("data", ()) if kind != "text/plain"]
+    assert shown == [
+        "image/svg+xml",
+        "image/svg+xml",
+        "text/latex",
+        "text/html",
+        "image/png",
+        "text/html",
+    ]
+
+
+def test_import_loads_only_numpy():
+    code = "import sys; from chaingrad import *; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert {"graphviz", "pygraphviz", "tqdm", "safetensors", "matplotlib"}.isdisjoint(
+        loaded.stdout.split()
+    )
