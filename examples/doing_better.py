@@ -1,4 +1,4 @@
-"""What improves the fit of cosine.py. Each row but the last keeps the changes above it."""
+"""What improves the fit of cosine.py. Each row changes one thing, unless it says otherwise."""
 
 from typing import Any
 
@@ -12,7 +12,9 @@ x, x_test = np.split(np.random.default_rng(0).uniform(-np.pi, np.pi, 1100), [100
 y, y_test = (np.cos(x) + 1) / 2, (np.cos(x_test) + 1) / 2
 
 
-def trained(units: int, output: str | None, lr: float, epochs: int) -> nn.Model:
+def trained(
+    units: int = 12, output: Any = "sigmoid", lr: Any = 0.001, epochs: int = 100
+) -> nn.Model:
     model = nn.MLP([1, units, 1], "sigmoid", output, seed=0)
     optimizer = nn.Adam(model.parameters(), lr)
     model.fit(x, y, loss="mse", epochs=epochs, optimizer=optimizer, verbose=False)
@@ -29,20 +31,20 @@ def by_least_squares(model: nn.Model) -> nn.Model:
     return rebuild(result.x)
 
 
-settings: dict[str, Any] = {"units": 12, "output": "sigmoid", "lr": 0.001, "epochs": 100}
-changes = {
-    "Keras's defaults": {},
-    "learning rate 0.01": {"lr": 0.01},
-    "500 epochs": {"epochs": 500},
-    "a linear output": {"output": None},
-    "48 units": {"units": 48},
+models = {
+    "Keras's defaults": trained(),
+    "a linear output": trained(output=None),
+    "48 units": trained(units=48),
+    "learning rate 0.01": trained(lr=0.01),
+    "500 epochs": trained(epochs=500),
+    "500 epochs, and a rate that falls from 0.03": trained(
+        lr=lambda step: 0.03 * 0.9997**step, epochs=500
+    ),
+    "Levenberg-Marquardt, on the same 1-12-1": by_least_squares(trained()),
 }
-models = {name: trained(**(settings := settings | change)) for name, change in changes.items()}
-models["Levenberg-Marquardt, on the first 1-12-1"] = by_least_squares(models["Keras's defaults"])
-
 errors = {
     name: model.evaluate(x_test, y_test, loss="mse")["loss"] for name, model in models.items()
 }
-print(f"{'change':42}test MSE")
+print(f"{'change':46}test MSE")
 for name, error in errors.items():
-    print(f"{name:42}{error:.1e}")
+    print(f"{name:46}{error:.1e}")

@@ -265,6 +265,20 @@ def test_a_users_loss_may_read_the_parameters():
         model.evaluate(X, Y)
 
 
+@pytest.mark.parametrize("y", [Y, Y[:, None]])
+def test_a_users_loss_gets_n_pairs(y):
+    def bare(p, t):
+        return np.mean((p - t) ** 2)
+
+    def careful(p, t):
+        return np.mean((p[:, 0] - t) ** 2) if y.ndim == 1 else bare(p, t)
+
+    expected = fit(nn.MLP([3, 1], seed=0), y=y)["loss"]
+    for loss in (bare, careful):
+        history = fit(nn.MLP([3, 1], seed=0), y=y, loss=loss, metrics=[loss])
+        assert_allclose(list(history.values()), [expected, expected])
+
+
 def test_progress(capsys, monkeypatch):
     fit(nn.MLP([3, 1]), verbose=True)
     out, log = capsys.readouterr()

@@ -7,6 +7,7 @@ import scipy.special
 
 import chaingrad as cg
 from chaingrad import nn
+from chaingrad.ops.products import affine
 from tests.harness import Case, above_one, invertible, nonzero, positive, reals, uniform, within_one
 
 MATRIX, CUBE = [[(3, 4)], [(1, 1)]], [[(2, 3, 4)], [(1, 2, 1)]]
@@ -149,7 +150,7 @@ ALGEBRA = [
 ]  # fmt: skip
 
 LOSSES = [
-    Case(nn.layers.affine, shapes=[[(3,), (3, 2), (2,)], [(4, 3), (3, 2), (2,)], [(2, 4, 3), (3, 1), (1,)]], name="affine"),
+    Case(affine, shapes=[[(3,), (3, 2), (2,)], [(4, 3), (3, 2), (2,)], [(2, 4, 3), (3, 1), (1,)]], name="affine"),
     *rows("nn.sse(x, y); nn.mse(x, y); nn.mae(x, y); nn.huber(x, y)", [[(3, 2), (3, 2)], [(3, 1), (3,)]]),
     *rows("nn.binary_cross_entropy(x, y); nn.sigmoid_cross_entropy(4 * x - 2, y)", [[(3, 2), (3, 2)]], *[uniform(0.1, 0.9)] * 2),
     *rows("nn.softmax_cross_entropy(x, cg.softmax(y)); nn.cross_entropy(cg.softmax(x), cg.softmax(y))", [[(3, 4), (3, 4)]]),

@@ -28,6 +28,7 @@ GRADIENTS = {
     "missing row, softmax": (lambda w: cg.softmax(HOLED * w)[0, 0], [0, 0], [0.25, -0.5]),
     "missing row, prod": (lambda w: np.prod(HOLED * w, 1)[0], [1, 1], [2, 2]),
     "missing row, std": (lambda w: np.std(HOLED * w, 1)[0], [1, 1], [-0.5, 1]),
+    "unused solution": (lambda x: la.solve(1 + np.sqrt(x)[:, None, None], np.ones(1))[0], [1, 0], [-0.125, 0]),
     "not indexed": (lambda x: np.log(x)[1], [0, 2], [0, 0.5]),
     "not indexed, joined": (lambda x: np.concatenate([np.sqrt(x), x])[1:], [0, 4], [1, 1.25]),
     "not summed yet": (lambda x: np.cumsum(1 / x)[0], [2, 0], [-0.25, 0]),
@@ -101,7 +102,7 @@ def test_gradient(name):
         "on Values": gradient(v).data,
         "traced": cg.trace(gradient, np.random.default_rng(0).uniform(1, 2, x.shape))(x),
     }
-    if not np.isnan(expected).any() and name not in ("cross-entropy tail",):
+    if not np.isnan(expected).any():
         ways["forward mode"] = np.reshape(
             [cg.jvp(lambda x: np.sum(f(x)), (x,), (u,))[1] for u in units], x.shape
         )

@@ -76,6 +76,12 @@ def test_huge_graphs_are_bounded_and_say_so(kind, nodes):
     assert re.search(r"\d,\d{3} nodes (left out|are folded)", drawing.dot)
 
 
+def test_a_written_out_sigmoid_folds_into_one_step():
+    x = cg.Value(0.5, name="x")
+    drawing = cg.draw(sum(1 / (1 + np.exp(-cg.named(cg.Value(i) * x, "a"))) for i in range(12)))
+    assert any("1 / (1 + exp(−a)) ×12" in box for box in boxes(drawing))
+
+
 def test_names_are_shown_as_typed():
     shown = boxes(cg.draw(oddly_named()[0]))
     assert all(box.startswith(name + " ") for box, name in zip(shown, ODD_NAMES, strict=True))

@@ -58,6 +58,13 @@ def test_python_numbers_stay_weak():
     assert cg.trace(lambda x, lr: x * (1 - lr), x, 0.5)(x, 0.25).dtype == np.float32
 
 
+def test_python_numbers_and_integers_suit_every_function():
+    def f(a, n):
+        return cg.step(a) + np.mean(a) + np.reshape(a, 1) + cg.leaky_relu(n) + cg.softmax(n)
+
+    equal(cg.trace(f, 1.0, np.arange(2))(3.0, np.array([-1, 4])), f(3.0, np.array([-1, 4])))
+
+
 def test_results_share_no_memory():
     x = np.ones(3)
     program = cg.trace(lambda x: (x, x[::-1], ONES, cg.grad(np.sum)(x), *[x + 1] * 2), x)

@@ -80,6 +80,11 @@ def test_data_passes_through_and_nothing_is_changed():
     assert (w == W).all()
 
 
+def test_a_table_read_by_column():
+    table = pd.DataFrame({"x": X})
+    assert cg.check_gradient(lambda w, t: np.sum(w * t["x"]), lambda w, t: t["x"], W, table)
+
+
 def test_numbers_from_paper():
     def verdict(number, **options):
         return cg.check_gradient(np.sin, number, 1.0, options=cg.CheckOptions(**options)).verdict

@@ -37,11 +37,10 @@ def as_array(data: object, what: str = "a Value") -> Array:
         ) from error
     if array.dtype.kind in "fiub":
         return array
-    for item in array.flat:
+    for item in array.astype(object).flat:
         if array.dtype != object or not _is_real(item):
             raise TypeError(
-                f"{what} needs real numbers, but got {reprlib.repr(data)}, "
-                f"which holds {_describe(item)}."
+                f"{what} needs real numbers, but got {_describe(item)}: {reprlib.repr(item)}."
             )
     return array.astype(np.float64)
 

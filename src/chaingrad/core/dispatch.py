@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from chaingrad.core.modes import MODE, call_in_scope
 from chaingrad.core.node import Node
 from chaingrad.core.op import Op
+from chaingrad.core.structure import typed
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,6 +36,8 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
         if kwargs:
             return without_rule(function, f"{_name_of(function)}({_list(kwargs)})", args, kwargs)
         return implementation(*args)
+    if MODE.get().recorder is not None and args and isinstance(args[0], Node):
+        args = (typed(args[0]), *args[1:])
     try:
         return call_in_scope(function.__name__, False, implementation, args, kwargs)
     except TypeError:

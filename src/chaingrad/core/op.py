@@ -9,7 +9,7 @@ from chaingrad.core.node import Node, apply
 
 Rule: TypeAlias = Callable[..., Any]
 # How a linear operation treats elements that never reached the result; see reach.py.
-Reach: TypeAlias = Literal["moves", "picks", "scales", "contracts"]
+Reach: TypeAlias = Literal["moves", "picks", "scales", "contracts", "solves"]
 
 
 @dataclass(frozen=True, slots=True, init=False, eq=False, repr=False)

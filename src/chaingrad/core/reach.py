@@ -67,12 +67,12 @@ class ReachGuard:
 
 def _run_on_masks(op: Op, inputs: Sequence[Any], masks: Sequence[Tensor]) -> Tensor:
     """Apply `op` to marks that stand where the inputs are reached."""
-    mark = np.nan if op.reach == "moves" else 1.0  # NaN survives a subtraction
+    mark = np.nan if op.reach in ("moves", "solves") else 1.0  # NaN survives a subtraction
     marked = list(inputs)
     for i, item in enumerate(inputs):
         if masks[i] is not None:
             marked[i] = where(masks[i], mark, 0.0)
-        elif op.differentiates(i) and _is_float(item):
+        elif op.differentiates(i) and _is_float(item) and op.reach != "solves":
             marked[i] = np.full(np.shape(data_of(item)), mark)
         elif op.differentiates(i) and type(item) is int and not op.variadic:
             marked[i] = item and mark  # the 0 in where(taken, g, 0)

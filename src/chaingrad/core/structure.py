@@ -29,6 +29,11 @@ def cast(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
     return x if getattr(x, "dtype", None) is dtype else astype(x, dtype)
 
 
+def typed(x: Tensor) -> Tensor:
+    """A Value with NumPy data. In `trace`, a Python number is held as it is, to stay weak."""
+    return x if hasattr(x._array, "dtype") else astype(x, x.dtype)
+
+
 def unbroadcast(g: Tensor, shape: Shape) -> Tensor:
     """Sum `g` over the axes that broadcasting added to, or stretched in, `shape`."""
     if g.ndim == 2 and g.shape[1:] == shape:

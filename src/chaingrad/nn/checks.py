@@ -19,7 +19,7 @@ def count(value: Any, name: str, least: int = 1) -> int:
 
 
 def number(value: Any, name: str, below: float = math.inf) -> float:
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) < below:
+    if not isinstance(value, float | numbers.Real) or not 0 <= float(value) < below:
         limit = "finite" if below == math.inf else f"below {below:g}"
         raise ValueError(f"{name} must be a number, at least 0 and {limit}, but got {value!r}.")
     return float(value)

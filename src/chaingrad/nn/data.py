@@ -46,7 +46,7 @@ def as_samples(model: Module, x: Any, y: Any, prefix: str = "") -> tuple[Array, 
 def _finite(data: Any, name: str, dtype: np.dtype[Any]) -> Array:
     array = as_array(data_of(data), name)
     if array.dtype.kind != "f":
-        return array
+        return np.asarray(array, order="C")
     with np.errstate(over="ignore"):
         array = array.astype(dtype, order="C", copy=False)
     if not np.isfinite(array).all():

@@ -10,17 +10,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from chaingrad.core.arithmetic import gate, matmul
+from chaingrad.core.arithmetic import gate
 from chaingrad.core.arrays import Array, Tensor, as_array, float_type
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import data_of
-from chaingrad.core.op import Op
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value
 from chaingrad.nn import checks
 from chaingrad.nn.module import Module
 from chaingrad.ops.activations import gelu, identity, leaky_relu, relu, sigmoid, softplus, step
 from chaingrad.ops.probabilities import log_softmax, softmax
+from chaingrad.ops.products import affine
 
 Activation: TypeAlias = str | Callable[[Any], Any] | None
 Init: TypeAlias = "str | Callable[[np.random.Generator, tuple[int, int]], ArrayLike] | None"
@@ -43,22 +43,6 @@ def _he(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
 
 
 INITS = {"glorot": _glorot, "he": _he, "zeros": lambda rng, shape: np.zeros(shape)}
-
-
-def _affine(x: Array, weight: Array, bias: Array) -> Tensor:
-    a = matmul.forward(x, weight)
-    a += bias
-    return a
-
-
-# matmul and add as one record, which halves the steps of a network.
-affine = Op(
-    "affine",
-    _affine,
-    lambda g, out, x, weight, bias: matmul.rules[0](g, out, x, weight),
-    lambda g, out, x, weight, bias: matmul.rules[1](g, out, x, weight),
-    lambda g, out, x, weight, bias: g,
-)
 
 
 def as_activation(activation: str | Callable[[Any], Any]) -> Callable[[Any], Any]:

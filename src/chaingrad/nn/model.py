@@ -81,8 +81,8 @@ class Model(Module):
             validation = as_samples(self, *validation_data, "validation ")
         make_trainable(self)
         refuse_computed_parameters(self, samples[0])
-        metrics = [metrics] if isinstance(metrics, str) else list(metrics)
-        objective = Objective(self, loss, metrics, samples[0])
+        metrics = [metrics] if isinstance(metrics, str) else list(metrics or ())
+        objective = Objective(self, loss, metrics, *samples)
         for data in (samples, validation) if validation else (samples,):
             objective.check_targets(self, *data)
         stepper = as_optimizer(optimizer, self)
@@ -124,7 +124,9 @@ class Model(Module):
         if (loss := loss or fitted["loss"]) is None:
             raise ValueError('evaluate needs a loss, such as loss="mse": no fit has named one.')
         inputs, targets = as_samples(self, x, y)
-        objective = Objective(self, loss, fitted["metrics"] if metrics is None else metrics, inputs)
+        objective = Objective(
+            self, loss, fitted["metrics"] if metrics is None else metrics, inputs, targets
+        )
         return objective.evaluate(self, inputs, targets)
 
     def summary(self) -> Summary:

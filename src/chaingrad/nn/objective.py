@@ -1,21 +1,20 @@
 """A model's loss and metrics, fitted to whether the model ends in logits or in probabilities."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from chaingrad.core.arithmetic import add, identity, matmul
 from chaingrad.core.arrays import Array, Tensor
-from chaingrad.core.indexing import index
 from chaingrad.core.modes import no_grad, watching
 from chaingrad.core.node import data_of
 from chaingrad.core.op import Op
-from chaingrad.core.structure import astype, reshape, transpose
 from chaingrad.core.value import Value
 from chaingrad.nn import checks, losses
 from chaingrad.nn.data import evaluating
-from chaingrad.nn.layers import affine, name_of
+from chaingrad.nn.endings import like_probabilities, run_watched
+from chaingrad.nn.layers import name_of
 from chaingrad.nn.module import Module
 from chaingrad.ops.elementwise import logistic
 from chaingrad.ops.probabilities import normalized
@@ -29,31 +28,34 @@ _ON_LOGITS: dict[Any, tuple[Op, Any]] = {
     losses.binary_cross_entropy: (logistic, losses.sigmoid_cross_entropy),
 }
 _BINARY = (losses.binary_cross_entropy, losses.sigmoid_cross_entropy)
-_REARRANGING = (identity, reshape, transpose, index, astype)
 
 
 class Objective:
     """Runs the model once on `x`, to see how it ends."""
 
     def __init__(
-        self, model: Module, loss: Measure, metrics: Measure | Iterable[Measure], x: Array
+        self, model: Module, loss: Measure, metrics: Iterable[Measure], x: Array, y: Array
     ) -> None:
-        self.loss: Any = loss if callable(loss) else checks.choice(loss, losses.LOSSES, "loss")
-        known: dict[str, Any] = {"accuracy": self._accuracy, "mae": losses.mae, "mse": losses.mse}
-        self.metrics = {
-            name_of(metric) if callable(metric) else metric: (
-                metric if callable(metric) else checks.choice(metric, known, "metric")
-            )
-            for metric in ([metrics] if isinstance(metrics, str) or callable(metrics) else metrics)
-        }
         with no_grad(), evaluating(model), np.errstate(all="ignore"):
-            output, last_op, _ = _run_watched(model, x[:32])
+            output, last_op, _ = run_watched(model, x[:32])
+
+        def function(measure: Measure, known: dict[str, Any], what: str) -> Any:
+            if not callable(measure):
+                return checks.choice(measure, known, what)
+            return measure if measure in losses.LOSSES.values() else _paired(measure, output, y)
+
+        known = {"accuracy": self._accuracy, "mae": losses.mae, "mse": losses.mse}
+        self.loss = function(loss, losses.LOSSES, "loss")
+        self.metrics = {
+            name_of(metric) if callable(metric) else metric: function(metric, known, "metric")
+            for metric in ([metrics] if isinstance(metrics, str) else metrics)
+        }
         self._undoes_last_step = False
         squashed = last_op in (normalized, logistic)
         if self.loss in _ON_LOGITS:
             squash, on_logits = _ON_LOGITS[self.loss]
             self._undoes_last_step = last_op is squash
-            if last_op is squash or not (squashed or _like_probabilities(output, last_op, squash)):
+            if last_op is squash or not (squashed or like_probabilities(output, last_op, squash)):
                 self.loss = on_logits
         elif squashed and self.loss in (losses.softmax_cross_entropy, losses.sigmoid_cross_entropy):
             raise ValueError(
@@ -66,7 +68,7 @@ class Objective:
         if not self._undoes_last_step:
             output = model(x)
             return output, output
-        output, _, logits = _run_watched(model, x)
+        output, _, logits = run_watched(model, x)
         return output, logits
 
     def evaluate(self, model: Module, x: Array, y: Array) -> dict[str, float]:
@@ -111,39 +113,25 @@ class Objective:
         return np.mean((output > threshold) == (losses.paired(output, y) > 0.5))
 
 
-def _run_watched(model: Module, x: Tensor) -> tuple[Tensor, Any, Tensor]:
-    """The output, the last operation that did more than rearrange, and that one's input."""
-    made_by: dict[int, tuple[Op, Sequence[Any], Any]] = {}
+def _paired(measure: Callable[..., Any], output: Tensor, y: Array) -> Callable[..., Any]:
+    """Keep a user's function from broadcasting `(n, 1)` against `(n,)` into n² pairs."""
+    shape = np.shape(output)[1:]
+    if {shape, y.shape[1:]} != {(), (1,)}:
+        return measure
+    shapes = set()
 
-    def remember(op: Op, inputs: Sequence[Any], result: Any) -> Any:
-        made_by[id(result)] = (op, inputs, result)
+    def note(op: Op, inputs: Sequence[Any], result: Any) -> Any:
+        shapes.add(result.shape)
         return result
 
-    def before_last_step(value: Any) -> tuple[Any, Tensor]:
-        if id(value) not in made_by:
-            return None, value
-        op, (source, *settings), _ = made_by[id(value)]
-        if op not in _REARRANGING:
-            return op, source
-        last_op, logits = before_last_step(source)
-        if last_op is logistic or (last_op is normalized and op in (identity, astype)):
-            return last_op, op(logits, *settings)
-        return None if last_op is normalized else last_op, value
-
-    # A rebuilt model's steps are seen only if its input is a Value.
-    plain = not any(isinstance(p, Value) for p in model.parameters()[:1])
-    with watching(remember):
-        output = model(Value(x, requires_grad=False) if plain else x)
-    return output, *before_last_step(output)
-
-
-def _like_probabilities(output: Tensor, last_op: Op | None, squash: Op) -> bool:
-    """Whether a model ends in a softmax or sigmoid that its author wrote out."""
-    p = data_of(output)
-    in_range = last_op not in (add, matmul, affine) and bool(np.all((p >= 0) & (p <= 1)))
-    if squash is normalized:
-        return in_range and bool(np.allclose(p.sum(-1), 1, atol=1e-4))
-    return in_range
+    # It may already pair them up itself, so three made-up samples show what it does.
+    with watching(note), np.errstate(all="ignore"), contextlib.suppress(Exception):
+        measure(
+            Value(np.full((3, *shape), 0.5), requires_grad=False), np.resize(y, (3, *y.shape[1:]))
+        )
+    if (3, 3) not in shapes:
+        return measure
+    return lambda prediction, target: measure(prediction, target.reshape(prediction.shape))
 
 
 def _as_float(result: Any, what: str) -> float:

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from chaingrad.core.arrays import Tensor
-from chaingrad.nn.layers import ACTIVATIONS, Activation, Dense, Dropout, as_activation
+from chaingrad.nn.layers import ACTIVATIONS, Activation, Dense, Dropout, as_activation, name_of
 from chaingrad.nn.model import Model
+from chaingrad.nn.module import Module
 from chaingrad.nn.normalization import BatchNorm, LayerNorm, Normalization
 
 
@@ -50,7 +51,8 @@ class Sequential(Model):
         return x
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.layers})"
+        parts = [repr(x) if isinstance(x, Module) else name_of(x) for x in self.layers]
+        return f"{type(self).__name__}([{', '.join(parts)}])"
 
     def _architecture(self) -> Any:
         layers = list(map(_describe, self.layers))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +18,7 @@ from chaingrad.nn.module import Module
 from chaingrad.nn.objective import Objective
 from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer
 from chaingrad.nn.progress import progress
-from chaingrad.nn.steps import EagerSteps, choose_steps
+from chaingrad.nn.steps import choose_steps
 
 _SHUFFLED_ROWS = 4096  # rows gathered at a time, so that the data is never copied whole
 
@@ -27,14 +26,10 @@ _SHUFFLED_ROWS = 4096  # rows gathered at a time, so that the data is never copi
 class Checkpoint:
     """A model's and an optimiser's state. Neither is ever written to, so this copies nothing."""
 
-    def __init__(self, model: Module, optimizer: Any) -> None:
-        state = model.named_state().values()
-        self._arrays = [(v, copy.copy(v._array) if v._lent else v._array) for v in state]
+    def __init__(self, state: Iterable[Value], optimizer: Any) -> None:
+        self._arrays = [(v, v._array.copy() if v._lent else v._array) for v in state]
         self._optimizer = optimizer if isinstance(optimizer, Optimizer) else None
         self._progress = self._optimizer and (optimizer.steps, optimizer.moments)
-
-    def is_finite(self) -> bool:
-        return all(np.isfinite(data).all() for _, data in self._arrays)
 
     def restore(self) -> None:
         for value, data in self._arrays:
@@ -60,45 +55,51 @@ class Training:
         names += [f"val_{name}" for name in names if self.validation]
         history = History({name: [] for name in names})
         watched = history["val_loss" if self.validation else "loss"]
-        steps = choose_steps(self.model, self.objective, self.optimizer)
+        self._prepare()
         best, best_epoch = None, 0
         with progress(epochs, verbose) as advance:
             for epoch in range(1, epochs + 1):
-                figures = self._epoch(steps, epoch)
+                figures = self._epoch(epoch)
                 for name, figure in figures.items():
                     history[name].append(figure)
                 advance(figures)
                 if patience is not None and (best is None or watched[-1] < watched[best_epoch - 1]):
-                    best, best_epoch = Checkpoint(self.model, self.optimizer), epoch
+                    best, best_epoch = Checkpoint(self._state, self.optimizer), epoch
                 if on_epoch is not None:
                     settings = self._settings()
                     answer = on_epoch(epoch, figures)
                     if answer is True or answer is np.True_:
                         break
                     if self._settings() != settings:  # a recording would keep the old ones
-                        steps = choose_steps(self.model, self.objective, self.optimizer)
+                        self._prepare()
                 if patience is not None and epoch - best_epoch >= max(patience, 1):
                     break
         if best is not None:
             best.restore()
         return history
 
+    def _prepare(self) -> None:
+        self._state = list(self.model.train().named_state().values())
+        self._steps = choose_steps(self.model, self.objective, self.optimizer)
+
     def _settings(self) -> Any:
         changing = ("lr", "steps", "moments", "parameters")
         fixed = {k: repr(v) for k, v in vars(self.optimizer).items() if k not in changing}
-        return self.model.train().configuration(), fixed
+        return self.model.train().configuration(), fixed, [*map(id, self.model.parameters())]
 
-    def _epoch(self, steps: EagerSteps, epoch: int) -> dict[str, float]:
+    def _epoch(self, epoch: int) -> dict[str, float]:
         x, y = self.samples
         order = self.rng.permutation(len(x))
-        before = Checkpoint(self.model, self.optimizer)
-        self.model.train()
+        before = Checkpoint(self._state, self.optimizer)
         with np.errstate(all="ignore"):
-            batch_losses, outputs = steps.run(self._batches(order))
-            sizes = np.diff(np.minimum(np.arange(len(batch_losses) + 1) * self.batch_size, len(x)))
+            batch_losses, outputs = self._steps.run(self._batches(order))
+            sizes = np.minimum(
+                len(x) - np.arange(len(batch_losses)) * self.batch_size, self.batch_size
+            )
             summed = self.objective.loss is losses.sse
             loss = float(np.sum(batch_losses) if summed else np.dot(batch_losses, sizes / len(x)))
-            if not math.isfinite(loss) or not Checkpoint(self.model, None).is_finite():
+            weights = np.concatenate([value._array for value in self._state], None)
+            if not math.isfinite(loss) or not np.isfinite(weights).all():
                 before.restore()
                 raise FloatingPointError(
                     f"Training diverged in epoch {epoch}: the loss or the weights are no longer "
@@ -113,11 +114,11 @@ class Training:
                 figures |= {f"val_{name}": figure for name, figure in held_out.items()}
         return figures
 
-    def _batches(self, order: Array) -> Any:
+    def _batches(self, order: Array) -> Iterator[tuple[Array, Array]]:
         size = self.batch_size
         chunk = max(_SHUFFLED_ROWS // size, 1) * size
         for first in range(0, len(order), chunk):
-            x, y = (data[order[first : first + chunk]] for data in self.samples)
+            x, y = (data.take(order[first : first + chunk], 0) for data in self.samples)
             for start in range(0, len(x), size):
                 yield x[start : start + size], y[start : start + size]
 

@@ -9,11 +9,20 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
-from chaingrad.core.arrays import FLOATS, Array, Shape, Tensor, as_array, as_floats
+from chaingrad.core import structure
+from chaingrad.core.arrays import (
+    FLOAT64,
+    FLOATS,
+    Array,
+    Shape,
+    Tensor,
+    as_array,
+    as_floats,
+    float_type,
+)
 from chaingrad.core.methods import Axis
 from chaingrad.core.modes import call_in_scope
 from chaingrad.core.node import Node
-from chaingrad.core.structure import reshape, transpose
 from chaingrad.core.value import Value
 
 P = ParamSpec("P")
@@ -36,8 +45,7 @@ def composed(function: Callable[Concatenate[Tensor, P], Tensor]) -> Composed[P]:
 
     @functools.wraps(function)
     def call(x: Any, *args: Any, **kwargs: Any) -> Any:
-        x = x if type(x) is Value else floats(x, name)
-        return call_in_scope(name, False, function, (x, *args), kwargs)
+        return call_in_scope(name, False, function, (floats(x, name), *args), kwargs)
 
     return cast("Composed[P]", call)
 
@@ -49,8 +57,14 @@ def one_step(function: Callable[Concatenate[Tensor, P], Tensor]) -> Composed[P]:
 
 def floats(x: Any, name: str) -> Tensor:
     """A Value or a float array as it is, and any other real numbers as floats."""
-    ready = isinstance(x, Node) or (isinstance(x, np.ndarray) and x.dtype in FLOATS)
-    return x if ready else as_floats(x, name)
+    if isinstance(x, Node):
+        return x if getattr(x._array, "dtype", None) is FLOAT64 else _traced_floats(x)
+    return x if isinstance(x, np.ndarray) and x.dtype in FLOATS else as_floats(x, name)
+
+
+def _traced_floats(x: Tensor) -> Tensor:
+    """In `trace` a Value may hold integers or a Python number."""
+    return structure.cast(structure.typed(x), float_type(x.dtype))
 
 
 def as_rows(x: Tensor, axes: Shape) -> Tensor:
@@ -59,7 +73,7 @@ def as_rows(x: Tensor, axes: Shape) -> Tensor:
         return x
     rest = tuple([axis for axis in range(x.ndim) if axis not in axes])
     shape = (*[x.shape[axis] for axis in rest], math.prod([x.shape[axis] for axis in axes]))
-    return reshape(transpose(x, rest + axes), shape)
+    return structure.reshape(structure.transpose(x, rest + axes), shape)
 
 
 def tensor(x: Any) -> Tensor:

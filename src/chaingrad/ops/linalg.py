@@ -102,6 +102,7 @@ solve_columns: Op = Op(
     np.linalg.solve,
     lambda g, out, a, b: -matmul(solve_columns(T(a), g), T(out)),
     lambda g, out, a, b: solve_columns(T(a), g),
+    reach="solves",
 )
 lower_factor = Op("cholesky", np.linalg.cholesky, _cholesky_rule)
 

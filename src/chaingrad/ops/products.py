@@ -14,6 +14,20 @@ from chaingrad.core.structure import reshape, transpose
 from chaingrad.ops.composing import tensor
 
 
+def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return matmul.forward(x, weight) + bias
+
+
+# matmul and add as one record, which halves the steps of a network.
+affine = Op(
+    "affine",
+    _affine,
+    lambda g, out, x, weight, bias: matmul.rules[0](g, out, x, weight),
+    lambda g, out, x, weight, bias: matmul.rules[1](g, out, x, weight),
+    lambda g, out, x, weight, bias: g,
+)
+
+
 @implements(np.dot)
 def dot(a: Tensor, b: Tensor) -> Tensor:
     a, b = tensor(a), tensor(b)

@@ -115,7 +115,8 @@ def prod(a: Tensor, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
 
 def _difference_rule(g: Tensor, out: Tensor, x: Tensor, axis: int) -> Tensor:
     edge = np.zeros(kept(g.shape, (axis,)), g.dtype)
-    return difference(np.concatenate([edge, -g, edge], axis), axis)
+    padded = np.concatenate([edge, g, edge], axis)
+    return padded[along(axis, slice(-1))] - padded[along(axis, slice(1, None))]
 
 
 difference: Op = Op(

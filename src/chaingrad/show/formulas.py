@@ -10,7 +10,7 @@ from chaingrad.core.arithmetic import OPERATORS
 from chaingrad.core.indexing import index, scatter
 from chaingrad.core.op import Op
 from chaingrad.core.structure import reshape, sum_rows, total, transpose
-from chaingrad.nn.layers import affine
+from chaingrad.ops.products import affine
 from chaingrad.show.text import in_latex, number, printable
 
 SUM, PRODUCT, POWER, ATOM = 2, 3, 5, 9

@@ -40,8 +40,9 @@ class GraphPicture:
         self._place(graph, self._outline.boxes, 0)
         for box in self._outline.boxes:
             for source in box.inputs:
-                # Leave a column for the Module's own parameters, or the input would sit above it.
-                enters = not source.inputs and len(source.modules) < len(box.modules)
+                # Leave a column for the Module's own parameters, or boxes would stack up.
+                enters = bool(box.modules) and box.modules[-1] not in source.modules
+                enters &= any(not x.inputs and x.modules == box.modules for x in box.inputs)
                 graph.edge(source.id, box.id, id=f"{source.id}-{box.id}", minlen=str(1 + enters))
         return str(graph.source)
 
@@ -76,7 +77,7 @@ class GraphPicture:
                 cell = '<td align="left" valign="top">{}</td>'.format
                 rows.append(cell(coloured(f"{label} ", ink, 10)) + cell(coloured(text, ink)))
         if mark := next((self._marks[m.name] for m in box.members if m.name in self._marks), None):
-            rows.append(_wide(coloured(f"<b>✗ {in_dot(mark)}</b>", "#a33f00", 12)))
+            rows.append(_wide(coloured(f"<b>✗ {in_dot(mark)}</b>", "#6b2600", 12)))
             attributes |= {"color": VERMILION, "penwidth": "4"}
         if len(box.members) > 1:
             attributes["peripheries"] = "2"
@@ -98,8 +99,9 @@ class GraphPicture:
                 if x in outline.absorbed and x.requires_grad
             ]
             tags += [printable(fold.label), f"{sum(weights):,} parameters"]
-        elif node._op is not None and node._op.name not in box.formula and box.kind == "step":
-            tags.append(printable(fold.label if fold else node._op.name))
+        elif box.kind == "step" and node._op and (fold or len(outline.regions[node].inner) == 1):
+            operation = printable(fold.label if fold else node._op.name)
+            tags += [operation] * (operation not in box.formula)
         return tags + [str(node.shape)] * bool(node.shape)
 
     def _fill(self, size: float) -> str:

@@ -35,7 +35,7 @@ def network_dot(model: Module) -> str:
         columns = [*before, Column(resumed.size, [*resumed.captions, note]), *after]
     drawn = [column.weights for column in columns if column.weights is not None]
     largest = max(np.max(np.abs(w), initial=0, where=np.isfinite(w)) for w in drawn)
-    labelled = all(w.size <= _MOST_LABELLED_EDGES for w in drawn)
+    labelled = all(w.size <= _MOST_LABELLED_EDGES and max(w.shape) <= 4 for w in drawn)
     spacing, diameter = (95, "0.62") if labelled else (44, "0.36")
     key = (
         f"{coloured('positive', BLUE)} and {coloured('negative (dashed)', VERMILION)} weights; "

@@ -87,9 +87,9 @@ class Notation:
                 or id(x) in fold.arguments
             ]
             return call(fold.label.partition("(")[0], list(map(self.symbol, given)))
-        if len(region.inner) > 2 and all(inner._op is add for inner in region.inner):
+        if len(region.inner) > 1 and all(inner._op is add for inner in region.inner):
             terms = list(region.inputs)
-            if len(terms) > 3:
+            if len(terms) > 2:
                 return Formula(
                     f"Σ of {len(terms)} terms", rf"\textstyle\sum \text{{ of {len(terms)} terms}}"
                 )

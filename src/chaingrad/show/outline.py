@@ -12,6 +12,8 @@ from chaingrad.show.steps import Ancestry, Region
 
 _MOST_COLUMNS = 12  # of a graph that had to be folded; more would not fit a slide
 
+_LONGEST_RUN = 4  # enough for a sigmoid that is written out
+
 
 @dataclass(eq=False)
 class Box:
@@ -37,7 +39,7 @@ class Outline:
             self._fold_deepest_modules(most)
         crowded = len(self.regions) > most
         if crowded:
-            self._merge_sums()
+            self._merge_runs()
         self._box_up(self._alike() if crowded else {node: node for node in self.regions})
         if crowded:
             self._leave_out_middle(most)
@@ -72,12 +74,26 @@ class Outline:
             if len(self.regions) <= most:
                 break
 
-    def _merge_sums(self) -> None:
+    def _merge_runs(self) -> None:
+        """Make one step of a sum of many terms, and of a few operations on a single value."""
+        lengths: dict[Value, int] = {}
         for node in self.regions:
             users = self.ancestry.users[node]
-            in_sum = node._op is add and len(users) == 1 and users[0]._op is add
-            if in_sum and node.name is None and self.folds.keys().isdisjoint((node, users[0])):
+            if (
+                len(users) != 1
+                or node.name is not None
+                or node in self.folds
+                or users[0] in self.folds
+            ):
+                continue
+            sources = [parent for parent in node._parents if parent is not None]
+            if node._op is add and users[0]._op is add:
                 self.hidden.add(node)
+            elif len(sources) == 1 and {*users[0]._parents} <= {node, None}:
+                length = lengths.get(sources[0], 0) + 1
+                if length < _LONGEST_RUN:
+                    lengths[node] = length
+                    self.hidden.add(node)
         self._find_regions()
 
     def _inputs(self, node: Value) -> list[Value]:
@@ -92,7 +108,8 @@ class Outline:
             stem = node.name and re.sub(r"[\d_\[\], ₀-₉]+$", "", node.name)
             operation = self.folds[node].label if node in self.folds else node._op and node._op.name
             sources = tuple(dict.fromkeys([made[source] for source in self._inputs(node)]))
-            key = (operation, stem, node.shape, node.requires_grad, sources)
+            inner = frozenset([x._op and x._op.name for x in self.regions[node].inner])
+            key = (operation, inner, stem, node.shape, node.requires_grad, sources)
             made[node] = kinds.setdefault(key, len(kinds))
         alike: dict[Value, Any] = {}
         for node in reversed(self.regions):

@@ -12,6 +12,7 @@ from chaingrad.core.indexing import index, pack
 from chaingrad.core.op import Op
 from chaingrad.core.structure import reshape, transpose
 from chaingrad.ops.activations import rectifier
+from chaingrad.ops.products import affine
 from chaingrad.tracing.names import Names
 from chaingrad.tracing.tape import Step
 
@@ -59,8 +60,12 @@ class Speller:
         if op in OPERATORS and op is not matmul and _beside_float64_array(step):
             spell = self._plain
         parts = list(map(spell, step.inputs))
-        if op is matmul and suits_dot(*[getattr(x, "example", x) for x in step.inputs]):
-            return f"{_within(parts[0], ATOM)}.dot({parts[1][0]})", ATOM
+        if op is matmul or op is affine:
+            if suits_dot(*[getattr(x, "example", x) for x in step.inputs[:2]]):
+                product = f"{_within(parts[0], ATOM)}.dot({parts[1][0]})", ATOM
+            else:
+                product = f"{_within(parts[0], 3)} @ {_within(parts[1], 4)}", 3
+            return product if op is matmul else (f"{product[0]} + {_within(parts[2], 3)}", 2)
         if op in OPERATORS:
             symbol, binding = OPERATORS[op]
             if op is negative:

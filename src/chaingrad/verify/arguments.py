@@ -31,13 +31,17 @@ class Arguments:
             for path in paths
         }
         self.leaves = dict(zip(self.paths, map(_clean, leaves)))
+        self.tables = {name: x for name, x in zip(self.paths, leaves) if hasattr(x, "iloc")}
         for name, item in zip(self._top, given):
             if type(item) is tuple and name in self.leaves and not is_float(self.leaves[name]):
                 self.leaves[name] = item  # a shape or a set of axes, unless it is checked
 
     def call(self, function: Callable[..., Any], leaves: dict[str, Any]) -> Any:
         """Call `function` on copies, so that it may change them."""
-        fresh = [copy.copy(x) if isinstance(x, np.ndarray) else x for x in leaves.values()]
+        fresh = [
+            copy.copy(x) if hasattr(x, "__array__") and not isinstance(x, Node) else x
+            for x in leaves.values()
+        ]
         values = self._tree.build(fresh)
         split = len(values) - len(self._keywords)
         return function(*values[:split], **dict(zip(self._keywords, values[split:])))

@@ -177,18 +177,22 @@ def _check(
 
 def _claimed_names(problem: Problem) -> list[str]:
     """Which arguments are checked decides which integers become floats, and only hand knows."""
-    leaves = problem.arguments.leaves
+    arguments = problem.arguments
+    leaves = arguments.leaves
     try:
         return list(problem.claims(leaves))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, LookupError, AttributeError) as error:
         whole = [
             k for k, x in leaves.items() if isinstance(x, np.ndarray | tuple) and not is_float(x)
         ]
         for chosen in (whole[:1], whole):
             with contextlib.suppress(Exception):
-                return list(
-                    problem.claims(leaves | {k: np.array(leaves[k], float) for k in chosen})
-                )
+                floats = {name: np.array(leaves[name], float) for name in chosen}
+                return list(problem.claims(leaves | floats))
+        with contextlib.suppress(Exception):  # it reads pandas objects as such
+            names = list(problem.claims(leaves | arguments.tables))
+            leaves.update(arguments.tables)
+            return names
         raise error
 
 
