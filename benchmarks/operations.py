@@ -21,24 +21,25 @@ import torch
 import chaingrad as cg
 from benchmarks.measuring import Job, duration, print_table, race
 
-UNARY = """negative square sqrt cbrt reciprocal abs sign floor ceil round exp exp2 expm1 log log2 log10
-log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh copy sum mean average prod max
-min var std cumsum cumprod sort diff ravel squeeze atleast_1d atleast_2d linalg.norm"""
+UNARY = """negative square sqrt cbrt reciprocal abs sign floor ceil round exp exp2 expm1 log log2
+log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh copy sum mean average
+prod max min var std cumsum cumprod sort diff ravel squeeze atleast_1d atleast_2d linalg.norm"""
 BINARY = """add subtract multiply divide power mod logaddexp arctan2 hypot maximum minimum dot inner
 append"""
 # x and y are vectors, A and B square matrices with as many elements, and i holds indices.
 EXPRESSIONS = [
     *[f"np.{name}(x)" for name in UNARY.split()],
     *[f"np.{name}(x, y)" for name in BINARY.split()],
-    *[f"np.{name}([x, y])" for name in ("concatenate", "stack", "hstack", "vstack", "column_stack")],
+    *[f"np.{f}([x, y])" for f in ("concatenate", "stack", "hstack", "vstack", "column_stack")],
     *[f"np.{name}(A)" for name in ("transpose", "diag", "diagonal", "trace", "tril", "triu")],
     *[f"np.linalg.{name}(A)" for name in ("inv", "det", "cholesky")],
     *[f"cg.{name}(x)" for name in ("sigmoid", "relu", "leaky_relu", "gelu", "softplus", "softmax")],
     "cg.log_softmax(x)", "cg.logsumexp(x)", "np.arccosh(x + 1)", "np.clip(x, 0.3, 0.7)",
     "np.where(mask, x, y)", "x.astype('float32')", "np.reshape(x, (2, -1))", "A.flatten()",
     "np.swapaxes(A, 0, 1)", "np.moveaxis(A, 0, 1)", "np.expand_dims(x, 0)", "np.flip(x, (0,))",
-    "np.broadcast_to(x[None], (2, len(x)))", "np.split(x, 2)[0]", "np.roll(x, 3)", "np.tile(x, (2,))",
-    "np.repeat(x, 2)", "np.pad(x, 2, 'constant')", "x[1:]", "x[i]", "x[mask]", "A[i[: len(A)] % len(A)]",
+    "np.broadcast_to(x[None], (2, len(x)))", "np.split(x, 2)[0]", "np.roll(x, 3)",
+    "np.tile(x, (2,))", "np.repeat(x, 2)", "np.pad(x, 2, 'constant')", "x[1:]", "x[i]", "x[mask]",
+    "A[i[: len(A)] % len(A)]",
     "np.take(x, i)", "np.take_along_axis(x, i, 0)", "x.at[i].set(y)", "x.at[i].add(y)",
     "np.matmul(A, B)", "np.outer(A[0], B[0])", "np.kron(x[: len(A)], y[: len(A)])",
     "np.convolve(x, y[:5])", "np.tensordot(A, B, 1)", "np.einsum('ij,jk->ik', A, B)",

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import scipy.special
@@ -23,6 +25,7 @@ def test_a_users_op_gets_every_feature():
     v = cg.Value(0.3, name="v")
     assert "erf(v)" in cg.draw(erf(v)).dot
     assert r"\operatorname{erf}" in cg.explain(erf(v), v).latex
+    assert copy.deepcopy(erf) is erf
     with pytest.raises(AttributeError):
         erf.name = "other"
 
@@ -36,7 +39,7 @@ def test_an_untraceable_rule_still_serves_first_derivatives():
     assert_allclose(cg.jvp(f, (3.0,), (2.0,))[1], 2 * slope)
     v = cg.Value(3.0, name="v")
     assert cg.explain(gammaln(v), v).value == slope
-    with pytest.raises(TypeError, match="psi|digamma"):
+    with pytest.raises(TypeError, match=r"psi|digamma"):
         cg.hessian(gammaln)(3.0)
 
 

@@ -67,6 +67,16 @@ def test_numpy_on_the_left(left, name):
     equal(result.data, getattr(operator, name)(left, np.float64(3)))
 
 
+def test_methods_are_numpys_functions():
+    data = np.array([[[1.0, 3.0], [2.0, 0.5]]])
+    for name in ("exp", "log", "tanh", "sqrt", "squeeze"):
+        equal(getattr(Value(data), name)().data, getattr(np, name)(data))
+    assert (Value(data).argmin(), Value(data).all(), Value(-1).relu().data) == (3, True, 0)
+    m = Value(np.eye(2) * 2)
+    m @= m
+    equal(m.data, np.eye(2) * 4)
+
+
 def test_scalars_follow_ieee():
     with np.errstate(all="ignore"):
         assert (1 / Value(0.0)).data == np.inf

@@ -1,5 +1,6 @@
 """The step-through page and the LaTeX, in headless Chromium."""
 
+import itertools
 import os
 import shutil
 from pathlib import Path
@@ -87,7 +88,7 @@ def test_pan_and_zoom(page, subject):
 
 def test_names_stay_text_on_the_page(page):
     show(page, oddly_named()[0])
-    for before, name in zip(ODD_NAMES, ODD_NAMES[1:]):
+    for before, name in itertools.pairwise(ODD_NAMES):
         page.click("#next")
         assert page.text_content("#title") == f"{name} = sin({before})"
 

@@ -13,7 +13,7 @@ from chaingrad import nn
 from tests.core.test_backward import peak_memory
 from tests.harness import random_graphs
 
-ONES = np.ones(3)
+ONES, COUNTER = np.ones(3), itertools.count()
 
 
 def test_source_reads_like_a_backward_pass():
@@ -82,8 +82,8 @@ def test_results_share_no_memory():
         (lambda x: x.sum().backward(), "cg.grad"), (lambda x: x.grad, "cg.grad"),
         (lambda x: setattr(x, "data", 0), "arguments"),
         (lambda x: x * np.random.default_rng().random(3), "two different recordings"),
-        (lambda x, count=itertools.count(): x + next(count), "two different recordings"),
-        (lambda x, count=itertools.count(): (x, next(count)), "two different recordings"),
+        (lambda x: x + next(COUNTER), "two different recordings"),
+        (lambda x: (x, next(COUNTER)), "two different recordings"),
         (lambda x: nn.SGD([cg.Value(1.0)]).step(), "step"),
     ],
 )  # fmt: skip

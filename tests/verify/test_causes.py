@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -50,7 +52,7 @@ DAMAGES = {
 def test_random_networks_damaged_in_each_way(cause, activations, seed, exponent):
     rng, scale = np.random.default_rng(seed), 10.0**exponent
     sizes = rng.integers(3, 6, len(activations) + 1)
-    weights = [rng.normal(size=shape) for shape in zip(sizes, sizes[1:])]
+    weights = [rng.normal(size=shape) for shape in itertools.pairwise(sizes)]
     decay = 10 ** rng.uniform(-5, -1)
 
     def f(weights, x):

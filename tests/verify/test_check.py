@@ -62,6 +62,7 @@ def test_a_module():
     report = cg.check_gradient(
         loss, lambda layer, x: {"weight": x[:, None], "bias": [-1]}, nn.Dense(2, 1), X
     )
+    assert cg.check_gradient(loss, cg.grad(loss), nn.Dense(2, 1), X)
     assert report["weight"] and report["bias"].cause == "sign"
 
 
@@ -175,6 +176,30 @@ def test_inconclusive(function, x, words):
 def test_errors(function, hand, error, words):
     with pytest.raises(error, match=words):
         cg.check_gradient(function, hand, W, X)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: cg.CheckOptions(rtol=-1), "rtol"), (lambda: cg.CheckOptions(points=0.5), "points"),
+        (lambda: cg.check_gradient(f, X, W, X, options={"rtol": 1}), "CheckOptions"),
+        (lambda: cg.check_gradient(f, X, W, X, options=cg.CheckOptions(symmetric="S")), "'S' is not"),
+        (lambda: cg.check_gradient(f, X), "needs the arguments"),
+        (lambda: cg.check_gradient(lambda p: p["w"], {"p": {"v": 1}}, {"w": 1.0}), "'p.v' is not"),
+        (lambda: cg.check_gradient(lambda p: p["w"], 1.0, {"w": 1.0}), "container"),
+        (lambda: cg.check_gradient(f, X, W, X)["x"], "not checked"),
+        (lambda: cg.check_backward(lambda x: None, lambda g, x: g, X), "None"),
+        (lambda: cg.gradcheck(np.sin, X, order=3), "order"),
+    ],
+)  # fmt: skip
+def test_bad_calls(call, words):
+    with pytest.raises((TypeError, ValueError, KeyError), match=words):
+        call()
+
+
+def test_finite_differences_stay_inside_the_domain():
+    assert cg.check_gradient(lambda x: math.sqrt(1 - x), lambda x: -0.5 / math.sqrt(1 - x), 0.9999)
+    assert np.isnan(cg.numerical_grad(math.sqrt)(0.0))
 
 
 def test_report_in_pytest_and_in_a_notebook():

@@ -36,7 +36,7 @@ class Node:
 
     __slots__ = (
         "__weakref__", "_array", "_grad", "_label", "_left", "_lent", "_op", "_order", "_right",
-        "_scope", "_site", "_x", "_y", "requires_grad",
+        "_scope", "_site", "_spent", "_x", "_y", "requires_grad",
     )  # fmt: skip
 
     requires_grad: bool
@@ -51,6 +51,7 @@ class Node:
     _scope: Scope | None
     _label: tuple[str, str | None] | None  # name and LaTeX
     _lent: bool  # the user holds `_array` and may write to it
+    _spent: Any  # set only by zero_grad
     _site: Any  # set only by sites.py
 
     def _start(
@@ -151,7 +152,7 @@ def _as_result(op: Op, out: Any, needs_gradient: bool, tracing: bool) -> Any:
         return out if tracing else as_floats(out, f"the result of {op.name}")
     if needs_gradient and out.dtype.kind != "f":
         return as_floats(out, f"the result of {op.name}")
-    return out if out.ndim else out[()]
+    return out[()] if isinstance(out, ndarray) and not out.ndim else out
 
 
 def data_of(item: Any) -> Any:

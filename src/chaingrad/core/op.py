@@ -75,7 +75,7 @@ class Op:
         return Op(self.name, forward, *rules, latex=self.latex, variadic=self.variadic)
 
     def __deepcopy__(self, memo: object) -> "Op":
-        return self
+        return self  # so that a Module can hold one
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"

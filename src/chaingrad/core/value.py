@@ -120,7 +120,9 @@ class Value(ArrayMethods):
 
     def zero_grad(self) -> None:
         """Forget the gradient, so that the next `backward()` starts from zero."""
-        self._grad = None
+        # Freed now, a large model's memory would go back to the system at every step, and
+        # faulting it in again can take as long as the step itself.
+        self._spent, self._grad = self._grad, None
 
     @property
     def name(self) -> str | None:
