@@ -127,7 +127,7 @@ def main() -> None:
         "SciPy check_grad": lambda: by_scipy(*on_a_vector(f, hand, args)),
     }
     in_jax = network((64, 64, 10), jax.numpy)[0]
-    rows = comparisons("64-64-10, right", jobs, {"PyTorch gradcheck": 50}, rounds=3)
+    rows = comparisons("check 64-64-10", jobs, {"PyTorch gradcheck": 50}, rounds=3)
     for work, slope in (("right", True), ("a slope left out", False)):
         check = partial(
             cg.check_gradient,
@@ -135,6 +135,14 @@ def main() -> None:
             *network((784, 256, 10))[2],
         )
         rows.append(
-            [f"784-256-10, {work}", "", duration(race({"": check}, 3)[""]), "", "", "", peak(check)]
+            [
+                f"check 784-256-10, {work}",
+                "",
+                duration(race({"": check}, 3)[""]),
+                "",
+                "",
+                "",
+                peak(check),
+            ]
         )
     print_table("Time to check a network", HEADINGS, rows)

@@ -51,5 +51,7 @@ def main() -> None:
     for work, make, least in [("eager", lambda: eager(cg.Value), 5), ("recorded", recorded, 100)]:
         jobs = {"chaingrad": make(), "micrograd": peer}
         np.testing.assert_allclose(jobs["chaingrad"](), peer(), atol=1e-9)
-        rows += comparisons(work, jobs, {"micrograd": least}, rounds=7, seconds=0.1, collect=True)
+        rows += comparisons(
+            f"scalars, {work}", jobs, {"micrograd": least}, rounds=7, seconds=0.1, collect=True
+        )
     print_table("A 2-16-16-1 network of scalars", HEADINGS, rows)

@@ -20,7 +20,7 @@ def python(*arguments: str) -> str:
 def measure(job: str, libraries: list[str], *flags: str) -> dict[str, list[float]]:
     """For each library, the medians of: the process's time, the fit's, its score, peak memory."""
     runs: dict[str, list[list[float]]] = {library: [] for library in libraries}
-    for _ in range(3):
+    for _ in range(5):
         for library in libraries:
             start = time.perf_counter()
             printed = python("-m", "benchmarks.jobs", f"{job}_{library}", *flags)

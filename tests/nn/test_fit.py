@@ -179,7 +179,7 @@ def holed(array, filling):
         ({"loss": "softmax_cross_entropy"}, "ends in softmax"), ({"loss": "nll"}, "Unknown loss"),
         ({"metrics": ["f1"]}, "Unknown metric"), ({"optimizer": nn.Adam}, "an object"),
         ({"optimizer": nn.SGD([cg.Value(1)])}, "none of this model"), ({"epochs": 1.5}, "epochs"),
-        ({"batch_size": 0}, "batch_size"), ({"on_epoch": 1}, "on_epoch"),
+        ({"batch_size": 0}, "batch_size"), ({"on_epoch": 1}, "on_epoch"), ({"metrics": ["mae"] * 2}, "Two"),
         ({"loss": lambda p, t: p}, "scalar"), ({"loss": lambda p, t: 1.0}, "does not depend"),
     ],
 )  # fmt: skip
@@ -200,8 +200,8 @@ def test_a_computed_parameter_is_refused():
 
 @pytest.mark.parametrize("kind", [nn.Sequential, Eager])
 def test_divergence(kind):
-    model, seen = kind([nn.Dense(3, 1)], seed=0), []
-    optimizer = nn.SGD(model.parameters(), lr=100)
+    model, seen = kind([nn.Dense(3, 4, "leaky_relu"), nn.Dense(4, 1)], seed=0), []
+    optimizer = nn.SGD(model.parameters(), lr=2)
     with pytest.raises(FloatingPointError, match="epoch") as error:
         fit(model, epochs=500, optimizer=optimizer, on_epoch=lambda *_: seen.append(state(model)))
     assert f"epoch {len(seen) + 1}:" in str(error.value)

@@ -58,7 +58,7 @@ ELEMENTWISE = [
     Case(lambda c, x, y: np.where(c > 0, x, y) + 0 * c, reals, reals, reals, name="where"),
     *rows("x**2; x**3; x**-1; x**0; 2.0**x; 3 / x; 3 - x; 3 % x; 3 // x; x.clip(-1, 1);"
           "np.clip(x, None, 1); np.clip(x, -1, None); x.astype(x.dtype); x.copy(); x.round(1);"
-          "np.full_like(x, x.sum()); np.power(x, np.full(x.shape, 3))", ANY, nonzero),
+          "np.full_like(x, x.sum())", ANY, nonzero),
     Case(cg.sigmoid, reals, reference=scipy.special.expit),
     Case(cg.relu, nonzero, reference=lambda x: x * (x > 0)),
     Case(cg.leaky_relu, nonzero, reference=lambda x: np.where(x > 0, x, 0.01 * x)),

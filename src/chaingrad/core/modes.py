@@ -83,10 +83,11 @@ def watching(watcher: Watcher, **changes: Any) -> AbstractContextManager[None]:
 def no_grad() -> Iterator[None]:
     """Record nothing in this block, and let `p -= step` update a parameter.
 
-    >>> w = cg.Value(3.0)
-    >>> with cg.no_grad():
-    ...     (w * w).requires_grad
-    False
+    Examples:
+        >>> w = cg.Value(3.0)
+        >>> with cg.no_grad():
+        ...     (w * w).requires_grad
+        False
     """
     with switched(recording=False):
         yield

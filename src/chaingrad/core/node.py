@@ -149,7 +149,9 @@ def apply(op: Op, inputs: Sequence[Any], kind: type[N]) -> N:
 def _as_result(op: Op, out: Any, needs_gradient: bool, tracing: bool) -> Any:
     """A NumPy scalar or array, of floats if it has a gradient. `trace` keeps Python's numbers."""
     if not isinstance(out, ndarray | np.generic):
-        return out if tracing else as_floats(out, f"the result of {op.name}")
+        if tracing:
+            return out
+        out = as_array(out, f"the result of {op.name}")
     if needs_gradient and out.dtype.kind != "f":
         return as_floats(out, f"the result of {op.name}")
     return out[()] if isinstance(out, ndarray) and not out.ndim else out

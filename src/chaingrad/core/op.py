@@ -27,9 +27,10 @@ class Op:
         variadic: The one rule serves any number of inputs: `rule(i, g, out, inputs)`.
         reach: Set on the engine's own linear operations; leave it out.
 
-    >>> cube = cg.Op("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)
-    >>> print(cg.grad(cube)(2.0), cg.grad(cg.grad(cube))(1.0))
-    12.0 6.0
+    Examples:
+        >>> cube = cg.Op("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)
+        >>> print(cg.grad(cube)(2.0), cg.grad(cg.grad(cube))(1.0))
+        12.0 6.0
     """
 
     name: str

@@ -67,10 +67,11 @@ def sites_of(node: Node) -> tuple[Site, ...]:
 def detect_nan() -> Iterator[None]:
     """Raise FloatingPointError at the first operation, forward or backward, that makes a NaN.
 
-    >>> with cg.detect_nan():  # doctest: +ELLIPSIS
-    ...     np.log(cg.Value(-1.0))
-    Traceback (most recent call last):
-    FloatingPointError: log made a NaN at ...
+    Examples:
+        >>> with cg.detect_nan():  # doctest: +ELLIPSIS
+        ...     np.log(cg.Value(-1.0))
+        Traceback (most recent call last):
+        FloatingPointError: log made a NaN at ...
     """
     with np.errstate(invalid="ignore"), watching(_refuse_forward_nan, detect_nan=True):
         yield

@@ -34,10 +34,11 @@ class Value(ArrayMethods):
         latex: The name as markup, for formulas.
         requires_grad: False makes it a constant.
 
-    >>> w = cg.Value([0.5, -1.0], name="w")
-    >>> np.sum(w**2).backward()
-    >>> w.grad
-    array([ 1., -2.])
+    Examples:
+        >>> w = cg.Value([0.5, -1.0], name="w")
+        >>> np.sum(w**2).backward()
+        >>> w.grad
+        array([ 1., -2.])
     """
 
     __slots__ = ()
@@ -274,8 +275,9 @@ class Value(ArrayMethods):
 def named(x: T, name: str, latex: str | None = None) -> T:
     """Name a step for drawings, explanations and checks. Plain arrays pass through.
 
-    >>> cg.named(cg.Value(2.0) * 3, "a1").name
-    'a1'
+    Examples:
+        >>> cg.named(cg.Value(2.0) * 3, "a1").name
+        'a1'
     """
     if not isinstance(x, Node):
         return x

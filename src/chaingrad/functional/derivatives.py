@@ -24,9 +24,10 @@ def _like(f: Callable[..., Any], derivative: Callable[..., Any]) -> Callable[...
 def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., tuple[Any, Any]]:
     """The function that returns a scalar `f` and its gradient, from one run of `f`.
 
-    >>> value, gradient = cg.value_and_grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
-    >>> print(value, gradient)
-    5.0 [2. 4.]
+    Examples:
+        >>> value, gradient = cg.value_and_grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
+        >>> print(value, gradient)
+        5.0 [2. 4.]
     """
 
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
@@ -53,8 +54,9 @@ def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
 
     `argnums` picks the argument, or with a tuple several. It may be a nest or a Module.
 
-    >>> print(cg.grad(np.sin)(0.0), cg.grad(cg.grad(lambda x: x**3))(2.0))
-    1.0 12.0
+    Examples:
+        >>> print(cg.grad(np.sin)(0.0), cg.grad(cg.grad(lambda x: x**3))(2.0))
+        1.0 12.0
     """
     return _like(f, lambda *args, **kwargs: _gradient(Linearization(f, args, kwargs, argnums)))
 
@@ -62,9 +64,10 @@ def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
 def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """`f(*args)`, and the function from its gradient to a tuple of the arguments' gradients.
 
-    >>> out, pullback = cg.vjp(lambda x: x**2, np.array([1.0, 2.0]))
-    >>> pullback(np.array([1.0, 10.0]))
-    (array([ 2., 40.]),)
+    Examples:
+        >>> out, pullback = cg.vjp(lambda x: x**2, np.array([1.0, 2.0]))
+        >>> pullback(np.array([1.0, 10.0]))
+        (array([ 2., 40.]),)
     """
     run = Linearization(f, args, {}, range(len(args)))
 
@@ -78,9 +81,10 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
 def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """`f(*args)`, and its derivative in the direction `tangents`. Both come as tuples.
 
-    >>> out, tangent = cg.jvp(lambda x: x**2, (np.array([1.0, 2.0]),), (np.array([1.0, 10.0]),))
-    >>> tangent
-    array([ 2., 40.])
+    Examples:
+        >>> out, tangent = cg.jvp(lambda x: x**2, (np.array([1.0, 2.0]),), (np.array([1.0, 10.0]),))
+        >>> tangent
+        array([ 2., 40.])
     """
     if not all(isinstance(x, tuple | list) for x in (args, tangents)) or len(args) != len(tangents):
         raise TypeError("jvp needs two tuples of one length: jvp(f, (x,), (tangent,)).")
@@ -109,9 +113,10 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
 
     It makes a pass per output element or per input element, whichever are fewer.
 
-    >>> cg.jacobian(lambda x: [x[0] * x[1], x[1]])(np.array([2.0, 3.0]))
-    array([[3., 2.],
-           [0., 1.]])
+    Examples:
+        >>> cg.jacobian(lambda x: [x[0] * x[1], x[1]])(np.array([2.0, 3.0]))
+        array([[3., 2.],
+               [0., 1.]])
     """
 
     def matrix(*args: Any, **kwargs: Any) -> Any:
@@ -164,8 +169,9 @@ def _blocks(
 def hessian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     """The function that returns the second derivatives of `f`.
 
-    >>> cg.hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0]))
-    array([[6., 2.],
-           [2., 0.]])
+    Examples:
+        >>> cg.hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0]))
+        array([[6., 2.],
+               [2., 0.]])
     """
     return jacobian(jacobian(f, argnums), argnums)

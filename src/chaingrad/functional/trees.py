@@ -138,11 +138,12 @@ def flatten(tree: Any) -> tuple[Array, Callable[[Tensor], Any]]:
     `rebuild` of a Value is differentiable. `rebuild` of an array gives an independent copy that
     holds plain arrays.
 
-    >>> vector, rebuild = cg.flatten({"w": np.ones(2), "b": 3.0})
-    >>> vector
-    array([1., 1., 3.])
-    >>> rebuild(vector * 2)["w"]
-    array([2., 2.])
+    Examples:
+        >>> vector, rebuild = cg.flatten({"w": np.ones(2), "b": 3.0})
+        >>> vector
+        array([1., 1., 3.])
+        >>> rebuild(vector * 2)["w"]
+        array([2., 2.])
     """
     leaves, shape = take_apart(tree)
     arrays = [as_floats(data_of(leaf), "flatten") for leaf in leaves]

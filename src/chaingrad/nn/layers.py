@@ -77,8 +77,9 @@ def features(layer: Module, x: Any, count: int, dtype: np.dtype[Any] | None = No
 class Perceptron(Module):
     """Gives 1 where `x @ weights > threshold`, and otherwise 0.
 
-    >>> nn.Perceptron([0.5, 0.5], 0.7)([[0, 1], [1, 1]]).data
-    array([0., 1.])
+    Examples:
+        >>> nn.Perceptron([0.5, 0.5], 0.7)([[0, 1], [1, 1]]).data
+        array([0., 1.])
     """
 
     def __init__(self, weights: ArrayLike, threshold: float) -> None:
@@ -108,8 +109,9 @@ class Dense(Module):
         seed: Fixes the first weights.
         dtype: float64 or float32. Inputs are cast to it.
 
-    >>> nn.Dense(4, 8, "relu")(np.ones((32, 4))).shape
-    (32, 8)
+    Examples:
+        >>> nn.Dense(4, 8, "relu")(np.ones((32, 4))).shape
+        (32, 8)
     """
 
     def __init__(
@@ -167,8 +169,9 @@ def _checksum(weight: Value) -> int:
 class Dropout(Module):
     """In training, zeroes each element with probability `rate` and scales up the rest.
 
-    >>> nn.Dropout(0.5).eval()(np.ones(3))
-    array([1., 1., 1.])
+    Examples:
+        >>> nn.Dropout(0.5).eval()(np.ones(3))
+        array([1., 1., 1.])
     """
 
     def __init__(self, rate: float) -> None:

@@ -19,9 +19,10 @@ _MODELS = {kind.__name__: kind for kind in (Sequential, MLP)}
 def load(path: PathLike) -> Sequential:
     """The model that `save` wrote, in eval mode.
 
-    >>> nn.MLP([2, 3]).save("model.safetensors")
-    >>> nn.load("model.safetensors")
-    MLP([Dense(2 -> 3)])
+    Examples:
+        >>> nn.MLP([2, 3]).save("model.safetensors")
+        >>> nn.load("model.safetensors")
+        MLP([Dense(2 -> 3)])
     """
     saved = weights.read(path)
     if saved.metadata.get("architecture") == "null":

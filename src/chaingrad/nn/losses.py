@@ -76,8 +76,9 @@ def _weighted_log(weights: Tensor, p: Tensor) -> Tensor:
 def sse(prediction: Tensor, target: Any) -> Tensor:
     """The sum of squared errors.
 
-    >>> print(nn.sse([[1.0], [2.0]], [0, 0]))
-    5.0
+    Examples:
+        >>> print(nn.sse([[1.0], [2.0]], [0, 0]))
+        5.0
     """
     error = prediction - paired(prediction, target)
     return sum_of_squares(error, tuple(range(error.ndim)), False)
@@ -87,8 +88,9 @@ def sse(prediction: Tensor, target: Any) -> Tensor:
 def mse(prediction: Tensor, target: Any) -> Tensor:
     """The mean squared error, over all elements.
 
-    >>> print(nn.mse([[1.0], [2.0]], [0, 0]))
-    2.5
+    Examples:
+        >>> print(nn.mse([[1.0], [2.0]], [0, 0]))
+        2.5
     """
     prediction = floats(prediction, "mse")
     return mean_squared_error(prediction, paired(prediction, target))
@@ -98,8 +100,9 @@ def mse(prediction: Tensor, target: Any) -> Tensor:
 def mae(prediction: Tensor, target: Any) -> Tensor:
     """The mean absolute error, over all elements.
 
-    >>> print(nn.mae([1.0, -2.0], [0, 0]))
-    1.5
+    Examples:
+        >>> print(nn.mae([1.0, -2.0], [0, 0]))
+        1.5
     """
     return np.mean(np.abs(prediction - paired(prediction, target)))
 
@@ -108,8 +111,9 @@ def mae(prediction: Tensor, target: Any) -> Tensor:
 def huber(prediction: Tensor, target: Any, delta: float = 1.0) -> Tensor:
     """Half the squared error up to `delta`, and linear beyond it; the mean over all elements.
 
-    >>> print(nn.huber([0.5, 3.0], [0, 0]))
-    1.3125
+    Examples:
+        >>> print(nn.huber([0.5, 3.0], [0, 0]))
+        1.3125
     """
     delta = checks.number(delta, "delta")
     error = prediction - paired(prediction, target)
@@ -121,8 +125,9 @@ def huber(prediction: Tensor, target: Any, delta: float = 1.0) -> Tensor:
 def softmax_cross_entropy(logits: Tensor, target: Any) -> Tensor:
     """Cross-entropy of softmax(logits) against class numbers or rows of probabilities.
 
-    >>> print(nn.softmax_cross_entropy([[0.0, 0.0]], [1]).round(6))
-    0.693147
+    Examples:
+        >>> print(nn.softmax_cross_entropy([[0.0, 0.0]], [1]).round(6))
+        0.693147
     """
     target = tensor(target)
     if holds_labels(logits.shape, target.shape):
@@ -136,8 +141,9 @@ def softmax_cross_entropy(logits: Tensor, target: Any) -> Tensor:
 def sigmoid_cross_entropy(logits: Tensor, target: Any) -> Tensor:
     """Cross-entropy of sigmoid(logits) against targets from 0 to 1; the mean over all elements.
 
-    >>> print(nn.sigmoid_cross_entropy([-1000.0], [1]))
-    1000.0
+    Examples:
+        >>> print(nn.sigmoid_cross_entropy([-1000.0], [1]))
+        1000.0
     """
     t = probabilities(paired(logits, target), "target", False)
     return np.mean(_weighted(t, softplus(-logits)) + _weighted(1 - t, softplus(logits)))
@@ -147,8 +153,9 @@ def sigmoid_cross_entropy(logits: Tensor, target: Any) -> Tensor:
 def cross_entropy(prediction: Tensor, target: Any) -> Tensor:
     """Cross-entropy of rows of probabilities against class numbers or other such rows.
 
-    >>> print(nn.cross_entropy([[0.5, 0.5]], [1]).round(6))
-    0.693147
+    Examples:
+        >>> print(nn.cross_entropy([[0.5, 0.5]], [1]).round(6))
+        0.693147
     """
     target = tensor(target)
     labelled = holds_labels(prediction.shape, target.shape)
@@ -163,8 +170,9 @@ def cross_entropy(prediction: Tensor, target: Any) -> Tensor:
 def binary_cross_entropy(prediction: Tensor, target: Any) -> Tensor:
     """Cross-entropy of probabilities against targets from 0 to 1; the mean over all elements.
 
-    >>> print(nn.binary_cross_entropy([0.5], [1]).round(6))
-    0.693147
+    Examples:
+        >>> print(nn.binary_cross_entropy([0.5], [1]).round(6))
+        0.693147
     """
     p = probabilities(prediction, "prediction", False)
     t = probabilities(paired(p, target), "target", False)

@@ -62,10 +62,11 @@ class Model(Module):
             seed: Fixes shuffling and dropout, in place of the model's seed.
             verbose: Show a progress bar; in a log, one closing line.
 
-        >>> model = nn.MLP([1, 8, 1], "tanh", seed=0)
-        >>> history = model.fit([0, 1, 2], [0, 1, 4], loss="mse", epochs=3, verbose=False)
-        >>> len(history["loss"])
-        3
+        Examples:
+            >>> model = nn.MLP([1, 8, 1], "tanh", seed=0)
+            >>> history = model.fit([0, 1, 2], [0, 1, 4], loss="mse", epochs=3, verbose=False)
+            >>> len(history["loss"])
+            3
         """
         epochs, batch_size = (
             checks.count(epochs, "epochs", 0),

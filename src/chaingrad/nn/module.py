@@ -18,13 +18,14 @@ class Module:
     A Value that needs a gradient is a parameter. One with `requires_grad=False` is saved, but
     not trained.
 
-    >>> class Scale(nn.Module):
-    ...     def __init__(self):
-    ...         self.factor = cg.Value(2.0)
-    ...     def forward(self, x):
-    ...         return self.factor * x
-    >>> Scale().named_parameters()
-    [('factor', Value(data=2.))]
+    Examples:
+        >>> class Scale(nn.Module):
+        ...     def __init__(self):
+        ...         self.factor = cg.Value(2.0)
+        ...     def forward(self, x):
+        ...         return self.factor * x
+        >>> Scale().named_parameters()
+        [('factor', Value(data=2.))]
     """
 
     _training = True

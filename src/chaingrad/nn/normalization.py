@@ -40,8 +40,9 @@ def _moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
 class LayerNorm(Normalization):
     """Standardises each sample over its `n` features.
 
-    >>> nn.LayerNorm(2)([[1.0, 5.0]]).data.round(3)
-    array([[-1.,  1.]])
+    Examples:
+        >>> nn.LayerNorm(2)([[1.0, 5.0]]).data.round(3)
+        array([[-1.,  1.]])
     """
 
     def forward(self, x: Tensor) -> Tensor:
@@ -54,9 +55,10 @@ class BatchNorm(Normalization):
 
     Those stand in for the batch's in eval mode, and for a batch of one, which has no variance.
 
-    >>> nn.BatchNorm(1)([[1.0], [5.0]]).data.round(3)
-    array([[-1.],
-           [ 1.]])
+    Examples:
+        >>> nn.BatchNorm(1)([[1.0], [5.0]]).data.round(3)
+        array([[-1.],
+               [ 1.]])
     """
 
     def __init__(

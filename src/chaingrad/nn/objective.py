@@ -46,10 +46,12 @@ class Objective:
 
         known = {"accuracy": self._accuracy, "mae": losses.mae, "mse": losses.mse}
         self.loss = function(loss, losses.LOSSES, "loss")
-        self.metrics = {
-            name_of(metric) if callable(metric) else metric: function(metric, known, "metric")
-            for metric in ([metrics] if isinstance(metrics, str) else metrics)
-        }
+        self.metrics: dict[str, Any] = {}
+        for metric in [metrics] if isinstance(metrics, str) else metrics:
+            name = name_of(metric) if callable(metric) else metric
+            if name in ("loss", *self.metrics):
+                raise ValueError(f"Two figures would be named {name!r}. Rename a metric.")
+            self.metrics[name] = function(metric, known, "metric")
         self._undoes_last_step = False
         squashed = last_op in (normalized, logistic)
         if self.loss in _ON_LOGITS:
@@ -124,12 +126,12 @@ def _paired(measure: Callable[..., Any], output: Tensor, y: Array) -> Callable[.
         shapes.add(result.shape)
         return result
 
-    # It may already pair them up itself, so three made-up samples show what it does.
+    # It may already pair them up itself, so a made-up batch shows what it does.
+    n = 13
+    prediction = Value(np.full((n, *shape), 0.5), requires_grad=False)
     with watching(note), np.errstate(all="ignore"), contextlib.suppress(Exception):
-        measure(
-            Value(np.full((3, *shape), 0.5), requires_grad=False), np.resize(y, (3, *y.shape[1:]))
-        )
-    if (3, 3) not in shapes:
+        measure(prediction, np.resize(y[:n], (n, *y.shape[1:])))
+    if (n, n) not in shapes:
         return measure
     return lambda prediction, target: measure(prediction, target.reshape(prediction.shape))
 

@@ -93,11 +93,12 @@ class Optimizer:
 class SGD(Optimizer):
     """Gradient descent, with optional momentum.
 
-    >>> w = cg.Value(1.0)
-    >>> (w * w).backward()
-    >>> nn.SGD([w], lr=0.1).step()
-    >>> print(w.data)
-    0.8
+    Examples:
+        >>> w = cg.Value(1.0)
+        >>> (w * w).backward()
+        >>> nn.SGD([w], lr=0.1).step()
+        >>> print(w.data)
+        0.8
     """
 
     _moment_count = 1
@@ -123,11 +124,12 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Steps scaled by running moments of the gradient. `weight_decay` is added to the gradient.
 
-    >>> w = cg.Value(1.0)
-    >>> (w * w).backward()
-    >>> nn.Adam([w], lr=0.1).step()
-    >>> print(w.data.round(6))
-    0.9
+    Examples:
+        >>> w = cg.Value(1.0)
+        >>> (w * w).backward()
+        >>> nn.Adam([w], lr=0.1).step()
+        >>> print(w.data.round(6))
+        0.9
     """
 
     _moment_count = 2

@@ -22,9 +22,10 @@ class Sequential(Model):
     `seed` fixes shuffling and dropout, and the weights of each Dense layer that has no seed of
     its own and has not been changed or trained. Norms take the Dense layers' dtype.
 
-    >>> model = nn.Sequential([nn.Dense(4, 8, "relu"), nn.Dropout(0.1), nn.Dense(8, 2)], seed=0)
-    >>> model.predict(np.ones((5, 4))).shape
-    (5, 2)
+    Examples:
+        >>> model = nn.Sequential([nn.Dense(4, 8, "relu"), nn.Dropout(0.1), nn.Dense(8, 2)], seed=0)
+        >>> model.predict(np.ones((5, 4))).shape
+        (5, 2)
     """
 
     def __init__(
@@ -64,8 +65,9 @@ class Sequential(Model):
 class MLP(Sequential):
     """Dense layers of the given sizes, with `activation` between them and `output` at the end.
 
-    >>> nn.MLP([1, 12, 1], "sigmoid", "sigmoid")
-    MLP([Dense(1 -> 12), Dense(12 -> 1)])
+    Examples:
+        >>> nn.MLP([1, 12, 1], "sigmoid", "sigmoid")
+        MLP([Dense(1 -> 12), Dense(12 -> 1)])
     """
 
     layers: list[Dense]

@@ -49,8 +49,9 @@ TABLE["relu"], TABLE["sigmoid"] = rectifier, logistic
 def sigmoid(x: Tensor) -> Tensor:
     """1 / (1 + exp(-x)), with no overflow.
 
-    >>> cg.sigmoid([-1000, 0, 1000])
-    array([0. , 0.5, 1. ])
+    Examples:
+        >>> cg.sigmoid([-1000, 0, 1000])
+        array([0. , 0.5, 1. ])
     """
     return logistic(floats(x, "sigmoid"))
 
@@ -59,8 +60,9 @@ def sigmoid(x: Tensor) -> Tensor:
 def relu(x: Tensor) -> Tensor:
     """max(x, 0), with slope 0 at 0.
 
-    >>> cg.relu([-2, 3])
-    array([0., 3.])
+    Examples:
+        >>> cg.relu([-2, 3])
+        array([0., 3.])
     """
     return rectifier(floats(x, "relu"))
 
@@ -69,8 +71,9 @@ def relu(x: Tensor) -> Tensor:
 def leaky_relu(x: Tensor, slope: float = 0.01) -> Tensor:
     """x where it is positive, and `slope * x` elsewhere.
 
-    >>> cg.leaky_relu([-2, 3])
-    array([-0.02,  3.  ])
+    Examples:
+        >>> cg.leaky_relu([-2, 3])
+        array([-0.02,  3.  ])
     """
     return x * where(x > 0, x.dtype.type(1), slope)
 
@@ -79,8 +82,9 @@ def leaky_relu(x: Tensor, slope: float = 0.01) -> Tensor:
 def gelu(x: Tensor) -> Tensor:
     """The Gaussian error linear unit, in its tanh form.
 
-    >>> cg.gelu([-1, 1]).round(4)
-    array([-0.1588,  0.8412])
+    Examples:
+        >>> cg.gelu([-1, 1]).round(4)
+        array([-0.1588,  0.8412])
     """
     return _gelu(floats(x, "gelu"))
 
@@ -89,8 +93,9 @@ def gelu(x: Tensor) -> Tensor:
 def softplus(x: Tensor) -> Tensor:
     """log(1 + exp(x)), with no overflow.
 
-    >>> cg.softplus([-1000, 1000])
-    array([   0., 1000.])
+    Examples:
+        >>> cg.softplus([-1000, 1000])
+        array([   0., 1000.])
     """
     return _softplus(floats(x, "softplus"))
 
@@ -99,8 +104,9 @@ def softplus(x: Tensor) -> Tensor:
 def step(x: Tensor) -> Tensor:
     """1 where x > 0, and otherwise 0. Its gradient is 0.
 
-    >>> cg.step([-1, 0, 2])
-    array([0., 0., 1.])
+    Examples:
+        >>> cg.step([-1, 0, 2])
+        array([0., 0., 1.])
     """
     return _step(floats(x, "step"))
 
@@ -109,8 +115,9 @@ def step(x: Tensor) -> Tensor:
 def identity(x: Tensor) -> Tensor:
     """x itself: the output activation for regression.
 
-    >>> cg.identity([1, 2])
-    array([1., 2.])
+    Examples:
+        >>> cg.identity([1, 2])
+        array([1., 2.])
     """
     return x
 
@@ -119,7 +126,8 @@ def identity(x: Tensor) -> Tensor:
 def stop_gradient(x: Tensor) -> Tensor:
     """x as a constant: no gradient flows back through it.
 
-    >>> print(cg.grad(lambda x: x * cg.stop_gradient(x))(3.0))
-    3.0
+    Examples:
+        >>> print(cg.grad(lambda x: x * cg.stop_gradient(x))(3.0))
+        3.0
     """
     return x.detach() if isinstance(x, Value) else x

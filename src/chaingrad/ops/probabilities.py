@@ -114,9 +114,10 @@ def _along(op: Op, x: Tensor, axis: Axis) -> Tensor:
 def softmax(x: Tensor, axis: Axis = -1) -> Tensor:
     """Probabilities in proportion to exp(x), along `axis`.
 
-    >>> cg.softmax([[0, 0], [1000, 0]])
-    array([[0.5, 0.5],
-           [1. , 0. ]])
+    Examples:
+        >>> cg.softmax([[0, 0], [1000, 0]])
+        array([[0.5, 0.5],
+               [1. , 0. ]])
     """
     return _along(normalized, x, axis)
 
@@ -125,8 +126,9 @@ def softmax(x: Tensor, axis: Axis = -1) -> Tensor:
 def log_softmax(x: Tensor, axis: Axis = -1) -> Tensor:
     """log(softmax(x)), finite wherever x is.
 
-    >>> cg.log_softmax([0, -1000])
-    array([    0., -1000.])
+    Examples:
+        >>> cg.log_softmax([0, -1000])
+        array([    0., -1000.])
     """
     return _along(log_normalized, x, axis)
 
@@ -135,8 +137,9 @@ def log_softmax(x: Tensor, axis: Axis = -1) -> Tensor:
 def logsumexp(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
     """log(sum(exp(x))) over `axis`, or over everything, with no overflow.
 
-    >>> print(cg.logsumexp([1000, -np.inf]))
-    1000.0
+    Examples:
+        >>> print(cg.logsumexp([1000, -np.inf]))
+        1000.0
     """
     axes = axes_of(x, axis)
     result = log_total(as_rows(x, axes))

@@ -105,8 +105,9 @@ def draw(
         report: From `check_gradient`. Marks, by name, where the derivation first goes wrong.
         max_nodes: A graph with more steps than this is folded. From 4 to 500.
 
-    >>> w = cg.Value(2.0, name="w")
-    >>> cg.draw(np.tanh(3 * w)).save("graph.svg")
+    Examples:
+        >>> w = cg.Value(2.0, name="w")
+        >>> cg.draw(np.tanh(3 * w)).save("graph.svg")
     """
     if isinstance(subject, Module):
         return Drawing(network_dot(subject), "neato")

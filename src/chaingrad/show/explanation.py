@@ -59,12 +59,13 @@ def explain(y: Value, wrt: Value | str) -> Explanation:
 
     It goes from one `named` step to the next; if there are none, every operation is a step.
 
-    >>> w = cg.Value(3.0, name="w")
-    >>> cg.explain(cg.named(cg.named(2 * w, "a") ** 2, "E"), wrt=w)
-    ∂E/∂w = ∂E/∂a · ∂a/∂w
-          = (2 · a) · 2
-          = 12 · 2
-          = 24
+    Examples:
+        >>> w = cg.Value(3.0, name="w")
+        >>> cg.explain(cg.named(cg.named(2 * w, "a") ** 2, "E"), wrt=w)
+        ∂E/∂w = ∂E/∂a · ∂a/∂w
+              = (2 · a) · 2
+              = 12 · 2
+              = 24
     """
     if not isinstance(y, Value):
         raise TypeError(f"explain needs a Value computed from others, but got {type(y).__name__}.")

@@ -51,10 +51,11 @@ class GradientFlow(list[LayerFlow]):
 def gradient_flow(model: Module) -> GradientFlow:
     """Tabulate the gradient's size per layer, after `backward()`.
 
-    >>> model = nn.MLP([2, 4, 1], seed=0)
-    >>> model(np.ones((3, 2))).sum().backward()
-    >>> [row.name for row in cg.gradient_flow(model)]
-    ['layers.0', 'layers.1']
+    Examples:
+        >>> model = nn.MLP([2, 4, 1], seed=0)
+        >>> model(np.ones((3, 2))).sum().backward()
+        >>> [row.name for row in cg.gradient_flow(model)]
+        ['layers.0', 'layers.1']
     """
     if not isinstance(model, Module):
         raise TypeError(f"gradient_flow needs an nn.Module, but got {type(model).__name__}.")

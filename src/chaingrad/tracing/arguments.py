@@ -21,7 +21,7 @@ def is_live(leaf: Any) -> bool:
 def as_input(leaf: Any) -> Any:
     if type(leaf) in (float, int):
         return leaf  # stays weak, so that float32 stays float32
-    return as_array(data_of(leaf), "A program's argument")[()]
+    return as_array(data_of(leaf), "A program's argument").copy()[()]
 
 
 def conformed(leaf: Any, example: Any, name: str) -> Any:

@@ -71,10 +71,11 @@ def trace(f: Callable[..., Any], *args: Any) -> Program:
     The arguments, and the Values that `f` reads, are live on every call. Plain numbers and
     arrays that it reads from elsewhere are fixed now. `f` is run twice, to see that it repeats.
 
-    >>> program = cg.trace(cg.grad(lambda w, x: np.sum(np.sin(w * x))), np.ones(3), np.ones(3))
-    >>> print(program.source, end="")
-    def program(w, x):
-        d_w = np.cos(w * x) * x
-        return (d_w,)
+    Examples:
+        >>> program = cg.trace(cg.grad(lambda w, x: np.sum(np.sin(w * x))), np.ones(3), np.ones(3))
+        >>> print(program.source, end="")
+        def program(w, x):
+            d_w = np.cos(w * x) * x
+            return (d_w,)
     """
     return Program(f, args)

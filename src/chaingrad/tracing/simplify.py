@@ -77,18 +77,11 @@ def _rewrite(op: Op, inputs: list[Any], step: Step) -> tuple[Op, list[Any]]:
 
 def _before_broadcast(item: Any) -> Any:
     """An operator broadcasts by itself, so it can take the smaller operand."""
-    if type(item) is Step:
-        return (
-            item.inputs[0]
-            if item.op is broadcast and hasattr(item.inputs[0].example, "dtype")
-            else item
-        )
-    if (
-        isinstance(item, np.ndarray)
-        and item.size
-        and item.tobytes() == item.flat[0].tobytes() * item.size
-    ):
-        return item.flat[0]
+    if type(item) is Step and item.op is broadcast and hasattr(item.inputs[0].example, "dtype"):
+        return item.inputs[0]
+    if isinstance(item, np.ndarray) and item.size:
+        uniform = item.tobytes() == item.flat[0].tobytes() * item.size
+        return item.flat[0] if uniform else item
     return item
 
 

@@ -37,9 +37,7 @@ class Source:
             *self._assignments(steps, results),
             self._return(results),
         ]
-        self.text = (
-            "".join(f"{line}\n" for line in self._legend()) + "\n    ".join([header, *body]) + "\n"
-        )
+        self.text = "\n".join([*self._legend(), "\n    ".join([header, *body]), ""])
         exec(compile(self.text, "<chaingrad program>", "exec"), self._names.namespace)
         self.function: Callable[..., tuple[Any, ...]] = self._names.namespace["program"]
 
@@ -84,9 +82,8 @@ class Source:
         for result in results:
             text = self._speller.as_numpy(result)[0]
             if type(result) is Step and result.shape:
-                text = (
-                    text if _is_new_array(result) and result not in returned else f"{text}.copy()"
-                )
+                if result in returned or not _is_new_array(result):
+                    text += ".copy()"
                 returned.add(result)
             parts.append(f"{text}.copy()" if isinstance(result, np.ndarray) else text)
         return _wrapped(f"return ({', '.join(parts)}{',' * (len(parts) == 1)})")
@@ -106,9 +103,8 @@ def _lines(steps: Sequence[Step], results: Sequence[Any]) -> dict[Step, list[Ste
     temporary's memory by itself.
     """
     uses = Counter([x for step in steps for x in step.inputs if type(x) is Step])
-    uses.update(
-        [x for step in steps if step.op is rectifier and not step.shape for x in step.inputs]
-    )
+    # On a Python float, relu is spelled with its input twice.
+    uses.update([step.inputs[0] for step in steps if step.op is rectifier and not step.shape])
     uses.update([x for x in results if type(x) is Step] * 2)
     reads: dict[Step, list[Step]] = {}
     inlined: dict[Step, tuple[int, list[Step]]] = {}  # with its rough width

@@ -41,9 +41,10 @@ def check_gradient(
         options: Tolerance, nearby points, seed and symmetric matrices.
         **kwargs: The point to check at, by name.
 
-    >>> report = cg.check_gradient(lambda x: np.sum(np.cos(x)), lambda x: np.sin(x), x=[1.0, 2.0])
-    >>> report.verdict, report["x"].cause
-    ('fail', 'sign')
+    Examples:
+        >>> report = cg.check_gradient(lambda x: np.sum(np.cos(x)), np.sin, [1.0, 2.0])
+        >>> report.verdict, report["x"].cause
+        ('fail', 'sign')
     """
     return _check(f, hand, Arguments(f, args, kwargs), options, may_trace=True)
 
@@ -58,7 +59,8 @@ def assert_gradient(
 ) -> None:
     """`check_gradient` for tests: raises AssertionError with the report unless it passes.
 
-    >>> cg.assert_gradient(np.sin, np.cos, 0.3)
+    Examples:
+        >>> cg.assert_gradient(np.sin, np.cos, 0.3)
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
     report = check_gradient(f, hand, *args, options=options, **kwargs)
@@ -76,8 +78,9 @@ def check_backward(
 ) -> Report:
     """Check a layer's `backward(g, *args)` against its `forward(*args)`, with a random `g`.
 
-    >>> cg.check_backward(np.tanh, lambda g, x: g * (1 - np.tanh(x) ** 2), [0.5, 1.0]).verdict
-    'pass'
+    Examples:
+        >>> cg.check_backward(np.tanh, lambda g, x: g * (1 - np.tanh(x) ** 2), [0.5, 1.0]).verdict
+        'pass'
     """
     weighted = _Weighted(forward, options)
 
@@ -94,8 +97,9 @@ def gradcheck(
 
     `f` may return an array. Every float argument is checked, to `order` 1 or 2.
 
-    >>> cg.gradcheck(np.tanh, np.array([0.5, 1.0]), order=2).verdict
-    'pass'
+    Examples:
+        >>> cg.gradcheck(np.tanh, np.array([0.5, 1.0]), order=2).verdict
+        'pass'
     """
     if order not in (1, 2):
         raise ValueError(f"order must be 1 or 2, but got {order!r}.")

@@ -138,9 +138,10 @@ def numerical_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[...,
     It calls `f` about twenty times per element, and gives NaN where `f` has no derivative to
     measure.
 
-    >>> import math
-    >>> print(cg.numerical_grad(math.exp)(0.0).round(9))
-    1.0
+    Examples:
+        >>> import math
+        >>> print(cg.numerical_grad(math.exp)(0.0).round(9))
+        1.0
     """
 
     @np.errstate(all="ignore")

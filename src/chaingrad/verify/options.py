@@ -16,8 +16,9 @@ class CheckOptions:
         symmetric: Names of matrices that must stay symmetric. The symmetric part of their
             gradients is compared.
 
-    >>> cg.check_gradient(np.sin, 0.54, 1.0, options=cg.CheckOptions(rtol=1e-3)).verdict
-    'pass'
+    Examples:
+        >>> cg.check_gradient(np.sin, 0.54, 1.0, options=cg.CheckOptions(rtol=1e-3)).verdict
+        'pass'
     """
 
     rtol: float | None = None
