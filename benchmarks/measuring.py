@@ -77,16 +77,14 @@ def comparisons(
     ours, *peers = jobs
     rows = []
     for peer in peers:
-        ratio = times[peer] / times[ours]
         theirs = "" if peer.startswith(("PyTorch", "JAX")) else f" / {peak(jobs[peer])}"
-        figures = [duration(times[ours]), duration(times[peer]), f"{ratio:.2f}×"]
-        rows.append([work, peer, *figures, goal(ratio, goals.get(peer)), peak(jobs[ours]) + theirs])
+        compared = figures(times[ours], times[peer], goals.get(peer))
+        rows.append([work, peer, *compared, peak(jobs[ours]) + theirs])
     return rows
 
 
-def goal(ratio: float, least: float | None) -> str:
-    return (
-        ""
-        if least is None
-        else f"{least:.2g}×{', missed' * (ratio < least)}".replace("1e+02", "100")
-    )
+def figures(ours: float, theirs: float, least: float | None) -> list[str]:
+    """Both times, the speed-up, and the goal for it."""
+    ratio = theirs / ours
+    goal = "" if least is None else f"{round(least, 2):g}×{', missed' * (ratio < least)}"
+    return [duration(ours), duration(theirs), f"{ratio:.2f}×", goal]

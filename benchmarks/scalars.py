@@ -6,7 +6,7 @@ import numpy as np
 from micrograd.engine import Value as MicrogradValue
 
 import chaingrad as cg
-from benchmarks.measuring import HEADINGS, Job, comparisons, print_table
+from benchmarks.measuring import HEADINGS, Job, figures, peak, print_table, race
 
 SIZES = (2, 16, 16, 1)
 RNG = np.random.default_rng(0)
@@ -47,11 +47,15 @@ def recorded() -> Job:
 
 
 def main() -> None:
-    peer, rows = eager(MicrogradValue), []
-    for work, make, least in [("eager", lambda: eager(cg.Value), 5), ("recorded", recorded, 100)]:
-        jobs = {"chaingrad": make(), "micrograd": peer}
-        np.testing.assert_allclose(jobs["chaingrad"](), peer(), atol=1e-9)
-        rows += comparisons(
-            f"scalars, {work}", jobs, {"micrograd": least}, rounds=7, seconds=0.1, collect=True
-        )
+    jobs = {"eager": eager(cg.Value), "micrograd": eager(MicrogradValue)}
+    times = race(jobs, rounds=9, collect=True)
+    # Recorded last: its tape would make the collector slower for the other two.
+    jobs["recorded"] = recorded()
+    times |= race({"recorded": jobs["recorded"]})
+    rows = []
+    for work, least in (("eager", 5), ("recorded", 100)):
+        np.testing.assert_allclose(jobs[work](), jobs["micrograd"](), atol=1e-9)
+        memory = f"{peak(jobs[work])} / {peak(jobs['micrograd'])}"
+        compared = figures(times[work], times["micrograd"], least)
+        rows.append([f"scalars, {work}", "micrograd", *compared, memory])
     print_table("A 2-16-16-1 network of scalars", HEADINGS, rows)

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from benchmarks.measuring import HEADINGS, duration, goal, megabytes, print_table, race
+from benchmarks.measuring import HEADINGS, figures, megabytes, print_table, race
 
 NAMES = {"keras": "Keras", "pytorch": "PyTorch", "sklearn": "scikit-learn", "jax": "JAX"}
 
@@ -36,10 +36,7 @@ def rows_for(
         [
             work,
             NAMES[library],
-            duration(ours[column]),
-            duration(theirs[column]),
-            f"{theirs[column] / ours[column]:.2f}×",
-            goal(theirs[column] / ours[column], least),
+            *figures(ours[column], theirs[column], least),
             f"{megabytes(ours[3])} / {megabytes(theirs[3])}",
             f"{ours[2]:.3g} / {theirs[2]:.3g}",
         ]
@@ -57,7 +54,6 @@ def main() -> None:
     imports = {
         name: lambda name=name: python("-c", f"import {name}") for name in ("chaingrad", "numpy")
     }
-    ours, numpy = race(imports, rounds=31).values()
-    figures = [duration(ours), duration(numpy), f"{numpy / ours:.2f}×", goal(numpy / ours, 1 / 1.3)]
-    rows.append(["`import chaingrad`", "`import numpy`", *figures, "", ""])
+    compared = figures(*race(imports, rounds=31).values(), 1 / 1.3)
+    rows.append(["`import chaingrad`", "`import numpy`", *compared, "", ""])
     print_table("Training", [*HEADINGS, "test MSE or accuracy"], rows)
