@@ -63,6 +63,11 @@ def test_value_equals_grad(f, shape, named):
         np.testing.assert_allclose(cg.explain(y, x).value, x.grad, atol=1e-14, strict=True)
 
 
+def test_a_uniform_gradient_is_written_as_its_number():
+    w = cg.Value([1.0, 2.0], name="w")
+    assert cg.explain(w.mean(), w).steps[0].formula == "0.5"
+
+
 def test_value_at_a_branch_not_taken():
     x = cg.Value(0.0)
     assert cg.explain(np.where(False, np.sqrt(x), x), x).value == 1

@@ -133,8 +133,9 @@ class Notation:
 
         def formula(item: Any) -> Formula:
             if type(item) is not Step:
+                numbers = np.unique(0 if item is None else item)
                 return (
-                    constant(item or 0) if not np.ndim(item) else self.symbol(self._constant(item))
+                    constant(numbers[0]) if len(numbers) == 1 else self.symbol(self._constant(item))
                 )
             if item.op is not None:
                 return _spelled(item.op, item.inputs, item.shape, formula)

@@ -3,6 +3,7 @@
 How far the answer then moves is what rounding can do to that formula, at that point.
 """
 
+import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from chaingrad.core.arrays import Array
 
 SALTS = (1, 2, 3)  # one disturbed run each
+_WORD = 2**64 - 1
 _ULPS, _SAFETY = 16, 8
 # Their results are exact, and code compares them for equality.
 _EXACT = {
@@ -24,13 +26,14 @@ _NUDGES = np.concatenate([np.linspace(-1, -0.5, 128), np.linspace(0.5, 1, 128)])
 
 def jittered(x: Any, salt: int) -> Any:
     """`x` moved by a few units in the last place. Equal numbers move alike, so ties remain."""
-    bits = np.array(x, np.float64, ndmin=1).view(np.uint64)
-    bits ^= bits >> np.uint64(29)
-    bits += np.uint64(salt * 0x2545F4914F6CDD1D % 2**64)
-    bits *= np.uint64(0x9E3779B97F4A7C15)
-    bits ^= bits >> np.uint64(32)
-    bits *= np.uint64(0xD6E8FEB86659FD93)
-    nudges = _NUDGES[bits >> np.uint64(56)].reshape(np.shape(x))
+    if type(x) is np.float64:  # Python's integers hash one number far sooner than NumPy's
+        bits: Any = struct.unpack("Q", struct.pack("d", x))[0]
+    else:
+        bits = np.array(x, np.float64, ndmin=1).view(np.uint64)
+    bits = (bits ^ bits >> 29) + (salt * 0x2545F4914F6CDD1D & _WORD)
+    bits = bits * 0x9E3779B97F4A7C15 & _WORD
+    bits = (bits ^ bits >> 32) * 0xD6E8FEB86659FD93 & _WORD
+    nudges = _NUDGES[bits >> 56].reshape(x.shape)
     return x * (1 + _ULPS * np.finfo(x.dtype).eps * nudges).astype(x.dtype)
 
 
@@ -98,4 +101,6 @@ def _is_floats(x: Any) -> bool:
 
 
 def _is_whole(x: Any) -> bool:
-    return not (_is_floats(x) or isinstance(x, float)) or bool(np.all(x == np.round(x)))
+    if isinstance(x, float):
+        return x.is_integer()
+    return not _is_floats(x) or bool(np.all(x == np.round(x)))
