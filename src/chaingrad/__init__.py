@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from chaingrad.show.explanation import Explanation, explain
     from chaingrad.show.flow import GradientFlow, gradient_flow
     from chaingrad.tracing.program import Program, trace
-    from chaingrad.verify.check import assert_gradient, check_backward, check_gradient, gradcheck
+    from chaingrad.verify.array_functions import check_backward, gradcheck
+    from chaingrad.verify.check import assert_gradient, check_gradient
     from chaingrad.verify.differences import numerical_grad
     from chaingrad.verify.options import CheckOptions
     from chaingrad.verify.report import Finding, Report
@@ -38,7 +39,8 @@ else:
         "show.explanation": ("Explanation", "explain"),
         "show.flow": ("GradientFlow", "gradient_flow"),
         "tracing.program": ("Program", "trace"),
-        "verify.check": ("assert_gradient", "check_backward", "check_gradient", "gradcheck"),
+        "verify.array_functions": ("check_backward", "gradcheck"),
+        "verify.check": ("assert_gradient", "check_gradient"),
         "verify.differences": ("numerical_grad",),
         "verify.options": ("CheckOptions",),
         "verify.report": ("Finding", "Report"),

@@ -33,8 +33,10 @@ def test_parameters_are_found_anywhere_and_counted_once():
     assert cg.grad(lambda m: m(np.ones((1, 2))).sum())(model).scale == model.scale.grad != 0
 
 
-def test_summary():
-    lines = repr(nn.MLP([64, 64, 10]).summary()).splitlines()
+def test_summary(capsys):
+    table = nn.MLP([64, 64, 10]).summary()
+    lines = capsys.readouterr().out.splitlines()
+    assert table.splitlines() == lines and repr(table) == ""
     assert lines[1].split() == ["layers.0", "Dense(64", "->", "64)", "relu", "4,160"]
     assert lines[-1].endswith("4,810")
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from chaingrad.core.arithmetic import identity
 from chaingrad.core.arrays import SCALAR, Shape, Tensor, as_array, as_floats
 from chaingrad.core.backward import gradients_as_data, pull_data, steps_behind
-from chaingrad.core.methods import ArrayMethods
+from chaingrad.core.conversions import Conversions, refuse_in_trace
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node, data_of
 from chaingrad.core.op import Op
@@ -25,7 +25,7 @@ _TRACE_GRAD = "Trace cg.grad(f) or cg.value_and_grad(f)."
 stop = Op("stop_gradient", identity.forward, None)
 
 
-class Value(ArrayMethods):
+class Value(Conversions):
     """A scalar or an array that remembers how it was computed.
 
     Args:
@@ -61,7 +61,7 @@ class Value(ArrayMethods):
         Leaves add up over calls; other nodes show the latest pass. A result of several
         elements needs `seed`, the gradient with respect to it.
         """
-        _refuse_in_trace(".backward()", _TRACE_GRAD)
+        refuse_in_trace(".backward()", _TRACE_GRAD)
         if not self.requires_grad:
             raise RuntimeError(
                 "This Value depends on nothing that needs a gradient: it is a constant, or was "
@@ -106,7 +106,7 @@ class Value(ArrayMethods):
     @property
     def grad(self) -> Any:
         """The gradient, as NumPy, shaped like `.data`. It is zero before `backward()`."""
-        _refuse_in_trace(".grad", _TRACE_GRAD)
+        refuse_in_trace(".grad", _TRACE_GRAD)
         g = self._grad
         if type(self._array) is not np.ndarray:
             return self._array.dtype.type(0 if g is None else g)
@@ -116,7 +116,7 @@ class Value(ArrayMethods):
 
     @grad.setter
     def grad(self, grad: ArrayLike | Value | None) -> None:
-        _refuse_in_trace(".grad", _TRACE_GRAD)
+        refuse_in_trace(".grad", _TRACE_GRAD)
         self._grad = None if grad is None else self._like_data(grad, "grad")
 
     def zero_grad(self) -> None:
@@ -133,16 +133,6 @@ class Value(ArrayMethods):
     @name.setter
     def name(self, name: str | None) -> None:
         self._label = None if name is None else (str(name), None)
-
-    def item(self) -> float:
-        """The one element, as a Python float outside the graph."""
-        self._check_readable(".item()")
-        return float(self._array.item())
-
-    def tolist(self) -> Any:
-        """The elements, as nested lists outside the graph."""
-        self._check_readable(".tolist()")
-        return self._array.tolist()
 
     def detach(self) -> Value:
         """The same numbers as a constant."""
@@ -205,42 +195,7 @@ class Value(ArrayMethods):
             "A Value cannot be changed in place. Use v = v.at[i].set(x) or v = v.at[i].add(x)."
         )
 
-    # Leaving the graph
-
-    def _check_readable(self, how: str) -> None:
-        mode = MODE.get()
-        if mode.recorder is not None:
-            _refuse_in_trace(how, "Keep to NumPy's functions, or return the value.")
-        if mode.sealed and self.requires_grad:
-            raise TypeError(f"{how} would cut this Value from its graph.")
-
-    def _converted(self, how: str, advice: str) -> Any:
-        _refuse_in_trace(how, advice)
-        if self.requires_grad and MODE.get().recording:
-            raise TypeError(f"{how} would cut this Value from its graph. {advice}")
-        return self._array
-
-    def __float__(self) -> float:
-        advice = "Use np.exp(v) in place of math.exp(v), or v.item() to read it."
-        return float(self._converted("float()", advice))
-
-    def __int__(self) -> int:
-        return int(self._converted("int()", "Use np.floor(v), or v.item() to read it."))
-
-    def __index__(self) -> int:
-        _refuse_in_trace("A count or a size", "Fix it outside the arguments, as in a closure.")
-        raise TypeError("A Value holds floats and cannot be used as an integer.")
-
-    def __bool__(self) -> bool:
-        _refuse_in_trace("A branch on a value", "Use np.where(condition, a, b).")
-        return bool(self._array)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        advice = (
-            "Use np.stack([v, w]) to join Values, array @ v in place of array.dot(v), "
-            "np.take(array, i) in place of array[i], or v.data to read it."
-        )
-        return np.array(self._converted("Conversion to an array", advice), dtype)
+    # Copying and printing
 
     def __copy__(self) -> Any:
         # A computed Value never changes, so like a float it is its own copy. So is a variable
@@ -254,13 +209,8 @@ class Value(ArrayMethods):
         return _restore, self._state()
 
     def _state(self) -> tuple[Any, ...]:
-        _refuse_in_trace("Copying a leaf", "Use v.copy().")
+        refuse_in_trace("Copying a leaf", "Use v.copy().")
         return self._array, self._grad, self._label, self.requires_grad and self._is_leaf
-
-    def __format__(self, spec: str) -> str:
-        if not spec or not self.shape:
-            return format(self._array, spec) if spec else repr(self)
-        return np.array2string(self._array, formatter={"all": lambda x: format(x, spec)})
 
     def __repr__(self) -> str:
         fields = {"data": self._array, "grad": self._grad}
@@ -308,10 +258,3 @@ def _restore(data: Any, grad: Any, label: Any, requires_grad: bool) -> Value:
     value = Value(data, requires_grad=requires_grad)
     value.grad, value._label = grad, label
     return value
-
-
-def _refuse_in_trace(what: str, advice: str) -> None:
-    if MODE.get().recorder is not None:
-        raise TypeError(
-            f"{what} cannot be traced: the program would keep this one run's value. {advice}"
-        )

@@ -130,9 +130,10 @@ class Model(Module):
         )
         return objective.evaluate(self, inputs, targets)
 
-    def summary(self) -> Summary:
-        """A table of the layers and their parameters, to print."""
-        return Summary(self)
+    def summary(self) -> str:
+        """Print a table of the layers and their parameters, and return its text."""
+        print(table := Summary(self))
+        return table
 
     def save(self, path: PathLike) -> None:
         """Write the weights and the architecture as safetensors, atomically."""

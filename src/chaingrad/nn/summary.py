@@ -6,7 +6,7 @@ from chaingrad.nn.module import Module
 
 
 class Summary(str):
-    """Text that shows itself unquoted at a prompt. Shared parameters are counted once."""
+    """The table's text. Shared parameters are counted once."""
 
     __slots__ = ()
 
@@ -30,7 +30,8 @@ class Summary(str):
         lines = [f"{w:{a}}  {x:{b}}  {y:{c}}  {z:>{d}}" for w, x, y, z in rows]
         return super().__new__(cls, "\n".join(lines))
 
-    __repr__ = str.__str__
+    def __repr__(self) -> str:
+        return ""  # it has just been printed, so a prompt need not echo it
 
 
 def parameters_by_module(model: Module) -> dict[str, dict[str, Value]]:

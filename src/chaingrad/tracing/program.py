@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.modes import MODE
+from chaingrad.core.node import data_of
 from chaingrad.functional.trees import Tree, take_apart, take_apart_each
 from chaingrad.tracing.arguments import as_input, conformed, is_live, leaf_names, reader
 from chaingrad.tracing.runner import Runner
@@ -53,12 +54,17 @@ class Program:
             raise TypeError("A Program is plain NumPy. Differentiate or trace its function.")
         leaves = self._read(args)
         if _kinds(leaves) != self._kinds:
-            leaves = list(map(conformed, leaves, self._examples, self._names))
-            leaves = [leaves[i] for i in self._live]
+            leaves = self._conformed(list(map(data_of, leaves)))
         for holds, otherwise in self._assumptions:
             if not holds():
                 raise ValueError(otherwise)
         return self._result_tree.build(self._runner.run(*leaves), lists=True)
+
+    def _conformed(self, leaves: list[Any]) -> list[Any]:
+        if _kinds(leaves) == self._kinds:
+            return leaves
+        leaves = list(map(conformed, leaves, self._examples, self._names))
+        return [leaves[i] for i in self._live]
 
 
 def _kinds(leaves: Sequence[Any]) -> list[Any]:

@@ -1,8 +1,6 @@
-"""`check_gradient` and its relatives."""
+"""`check_gradient`: from the user's call to a problem that can be judged."""
 
 import contextlib
-import copy
-import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +8,6 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.modes import by_default
-from chaingrad.core.node import data_of
-from chaingrad.functional.derivatives import grad
-from chaingrad.functional.trees import Tree, take_apart, take_apart_each
 from chaingrad.verify.arguments import Arguments, is_float, unknown_name
 from chaingrad.verify.differences import as_scalar
 from chaingrad.verify.evidence import Problem
@@ -46,7 +41,7 @@ def check_gradient(
         >>> report.verdict, report["x"].cause
         ('fail', 'sign')
     """
-    return _check(f, hand, Arguments(f, args, kwargs), options, may_trace=True)
+    return run_check(f, hand, Arguments(f, args, kwargs), options, may_trace=True)
 
 
 def assert_gradient(
@@ -68,89 +63,8 @@ def assert_gradient(
         raise AssertionError(f"The gradient check did not pass.\n{report}")
 
 
-def check_backward(
-    forward: Callable[..., Any],
-    backward: Callable[..., Any],
-    /,
-    *args: Any,
-    options: CheckOptions | None = None,
-    **kwargs: Any,
-) -> Report:
-    """Check a layer's `backward(g, *args)` against its `forward(*args)`, with a random `g`.
-
-    Examples:
-        >>> cg.check_backward(np.tanh, lambda g, x: g * (1 - np.tanh(x) ** 2), [0.5, 1.0]).verdict
-        'pass'
-    """
-    weighted = _Weighted(forward, options)
-
-    def hand(*args: Any, **kwargs: Any) -> Any:
-        return backward(weighted.weights(*copy.deepcopy(args), **kwargs), *args, **kwargs)
-
-    return _check(weighted, hand, Arguments(forward, args, kwargs), options, may_trace=True)
-
-
-def gradcheck(
-    f: Callable[..., Any], *args: Any, order: int = 1, options: CheckOptions | None = None
-) -> Report:
-    """Check the engine's own derivatives of `f`, as of a new Op, against finite differences.
-
-    `f` may return an array. Every float argument is checked, to `order` 1 or 2.
-
-    Examples:
-        >>> cg.gradcheck(np.tanh, np.array([0.5, 1.0]), order=2).verdict
-        'pass'
-    """
-    if order not in (1, 2):
-        raise ValueError(f"order must be 1 or 2, but got {order!r}.")
-    floats = [i for i, arg in enumerate(args) if _holds_floats(arg)] or range(len(args))
-    function: Callable[..., Any] = f
-    findings: list[Finding] = []
-    for suffix in ("", " (order 2)")[:order]:
-        weighted = _Weighted(function, options)
-        function = grad(weighted, floats)
-
-        def engine(*point: Any, gradient: Any = function) -> Any:
-            by_position = dict(zip(floats, gradient(*point)))
-            return tuple(by_position.get(i) for i in range(len(point)))
-
-        report = _check(weighted, engine, Arguments(f, args, {}), options, may_trace=False)
-        findings += [dataclasses.replace(x, name=x.name + suffix) for x in report.findings.values()]
-    return Report(findings, report.method)
-
-
-class _Weighted:
-    """`f`'s results times fixed random weights, summed. Ones would miss a wrong softmax."""
-
-    def __init__(self, f: Callable[..., Any], options: CheckOptions | None) -> None:
-        self.__name__ = getattr(f, "__name__", "f")
-        self._f, self._seed = f, (options or CheckOptions()).seed
-
-    def weights(self, *args: Any, **kwargs: Any) -> Any:
-        """The weights, shaped like the result."""
-        _, weights, tree = self._run(args, kwargs)
-        return tree.build(weights)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        parts, weights, _ = self._run(args, kwargs)
-        return sum(np.sum(part * weight) for part, weight in zip(parts, weights))
-
-    def _run(self, args: Any, kwargs: Any) -> tuple[list[Any], list[Any], Tree]:
-        result = self._f(*args, **kwargs)
-        if result is None:
-            raise ValueError("The function to check returned None.")
-        parts, tree = (take_apart_each if isinstance(result, tuple | list) else take_apart)(result)
-        rng = np.random.default_rng([self._seed, 1])
-        return parts, [rng.standard_normal(np.shape(part))[()] for part in parts], tree
-
-
-def _holds_floats(argument: Any) -> bool:
-    leaves = [data_of(leaf) for leaf in take_apart(argument)[0]]
-    return bool(leaves) and all(np.asarray(leaf).dtype.kind == "f" for leaf in leaves)
-
-
 @np.errstate(all="ignore")
-def _check(
+def run_check(
     f: Callable[..., Any],
     hand: Any,
     arguments: Arguments,
