@@ -81,6 +81,21 @@ def test_data_passes_through_and_nothing_is_changed():
     assert (w == W).all()
 
 
+def test_float32_targets_sum_to_one_only_to_float32(rng):
+    z, t = (
+        rng.normal(size=(8, 5)).astype(np.float32),
+        cg.softmax(rng.normal(size=(8, 5))).astype(np.float32),
+    )
+
+    def verdict(penalty):
+        def loss(z, t):
+            return penalty * np.sum(z**2) - np.sum(t * cg.log_softmax(z))
+
+        return cg.check_gradient(loss, lambda z, t: cg.softmax(z) - t, z, t)["z"].cause
+
+    assert [verdict(0), verdict(1e-6)] == [None, "missing_path"]
+
+
 def test_a_table_read_by_column():
     table = pd.DataFrame({"x": X})
     assert cg.check_gradient(lambda w, t: np.sum(w * t["x"]), lambda w, t: t["x"], W, table)

@@ -31,6 +31,9 @@ class Arguments:
             for path in paths
         }
         self.leaves = dict(zip(self.paths, map(_clean, leaves)))
+        self.singles = {
+            name for name, x in zip(self.paths, leaves) if getattr(x, "dtype", None) == np.float32
+        }
         self.tables = {name: x for name, x in zip(self.paths, leaves) if hasattr(x, "iloc")}
         for name, item in zip(self._top, given):
             if type(item) is tuple and name in self.leaves and not is_float(self.leaves[name]):

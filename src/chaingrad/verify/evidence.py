@@ -112,7 +112,11 @@ class Point:
         return Estimate(directions @ claim.value.ravel(), np.abs(directions) @ error)
 
     def _disturbed(self, salt: int) -> dict[str, Any]:
-        return {k: jittered_input(x, salt) if is_float(x) else x for k, x in self.leaves.items()}
+        coarse = self.problem.arguments.singles.difference(self.problem.names)
+        return {
+            name: jittered_input(x, salt, name in coarse) if is_float(x) else x
+            for name, x in self.leaves.items()
+        }
 
     @cached_property
     def _truth_errors(self) -> dict[str, Array]:

@@ -44,8 +44,10 @@ def rounded(name: str, inputs: Iterable[Any], result: Any, salt: int) -> Any:
     return jittered(result, salt)
 
 
-def jittered_input(x: Any, salt: int) -> Any:
-    return np.where(x == np.round(x), x, jittered(x, salt))[()]
+def jittered_input(x: Any, salt: int, was_float32: bool) -> Any:
+    """Data that came as float32 keeps an identity, such as summing to 1, only to that precision."""
+    scale = np.finfo(np.float32).eps / np.finfo(float).eps / _ULPS if was_float32 else 1
+    return np.where(x == np.round(x), x, x + float(scale) * (jittered(x, salt) - x))[()]
 
 
 def spread(runs: Sequence[Any], center: Array) -> Array:
