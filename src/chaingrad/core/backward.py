@@ -60,8 +60,11 @@ def steps_behind(roots: Iterable[Any], sources: Sequence[Node] | None = None) ->
             leaves.append(node)
     seen.remove(None)
     nodes.sort(key=by_order, reverse=True)
-    if sources is None:
-        return Steps(nodes, seen, leaves)
+    return Steps(nodes, seen, leaves) if sources is None else steps_fed_by(sources, nodes)
+
+
+def steps_fed_by(sources: Sequence[Node], nodes: Sequence[Any]) -> Steps:
+    """Those of `nodes`, which come newest first, that depend on one of `sources`."""
     fed = set(sources)
     for node in reversed(nodes):
         if not fed.isdisjoint(node._parents):
@@ -148,7 +151,7 @@ def propagate(
         if node in found:
             found[node] = g
         if plain and type(g) is SCALAR and node._y is not None and node._op is not power:
-            # Two scalars: the loop below, unrolled, with nothing to conform.
+            # Two scalars: the loop below, unrolled. Only power's rules need `conform`.
             left, right = node._op.rules
             if (parent := node._left) is not None and parent.requires_grad:
                 flow = left(g, node._array, node._x, node._y)

@@ -48,6 +48,12 @@ def as_key(key: Any) -> Any:
     return key
 
 
+def spell_slice(part: slice) -> str:
+    """A slice as it is written between brackets."""
+    ends = ["" if end is None else str(int(end)) for end in (part.start, part.stop, part.step)]
+    return ":".join(ends).removesuffix(":")
+
+
 def _scatter(shape: Shape, *patches: Any) -> Array:
     out = np.zeros(shape, patches[0].dtype)
     for values, key in zip(patches[::2], patches[1::2]):

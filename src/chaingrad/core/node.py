@@ -29,9 +29,9 @@ class Node:
     A node keeps its inputs' data as well as the inputs, and no array that a graph holds is
     ever written to. So a gradient belongs to the forward pass that ran, whatever came after.
 
-    `_left` is the tuple of inputs (None for a constant) and `_x` the tuple of their data.
+    `_left` is the list of inputs (None for a constant) and `_x` the list of their data.
     Arithmetic on two scalars uses `_left`, `_right`, `_x` and `_y` directly, because two more
-    tuples per node would triple the garbage collector's work.
+    containers per node would triple the garbage collector's work.
     """
 
     __slots__ = (

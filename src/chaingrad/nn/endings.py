@@ -24,8 +24,11 @@ _REARRANGING = (identity, reshape, transpose, index, astype)
 _NOT_SQUASHING = (add, matmul, affine, rectifier, TABLE[np.tanh])
 
 
-def run_watched(model: Module, x: Tensor) -> tuple[Tensor, Any, Tensor]:
-    """The output, the last operation that did more than rearrange, and that one's input."""
+def run_watched(model: Module, x: Tensor, plain: bool) -> tuple[Tensor, Any, Tensor]:
+    """The output, the last operation that did more than rearrange, and that one's input.
+
+    A `plain` model holds arrays, so its steps are seen only if its input is a Value.
+    """
     made_by: dict[int, tuple[Op, Sequence[Any], Any]] = {}
 
     def remember(op: Op, inputs: Sequence[Any], result: Any) -> Any:
@@ -43,8 +46,6 @@ def run_watched(model: Module, x: Tensor) -> tuple[Tensor, Any, Tensor]:
             return last_op, op(logits, *settings)
         return None if last_op is normalized else last_op, value
 
-    # A rebuilt model's steps are seen only if its input is a Value.
-    plain = not any(isinstance(p, Value) for p in model.parameters()[:1])
     with watching(remember):
         output = model(Value(x, requires_grad=False) if plain else x)
     return output, *before_last_step(output)

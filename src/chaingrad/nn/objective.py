@@ -36,8 +36,9 @@ class Objective:
     def __init__(
         self, model: Module, loss: Measure, metrics: Iterable[Measure], x: Array, y: Array
     ) -> None:
+        self._plain = not any(isinstance(p, Value) for p in model.parameters()[:1])
         with no_grad(), evaluating(model), np.errstate(all="ignore"):
-            output, last_op, _ = run_watched(model, x[:32])
+            output, last_op, _ = run_watched(model, x[:32], self._plain)
 
         def function(measure: Measure, known: dict[str, Any], what: str) -> Any:
             if not callable(measure):
@@ -70,7 +71,7 @@ class Objective:
         if not self._undoes_last_step:
             output = model(x)
             return output, output
-        output, _, logits = run_watched(model, x)
+        output, _, logits = run_watched(model, x, self._plain)
         return output, logits
 
     def evaluate(self, model: Module, x: Array, y: Array) -> dict[str, float]:

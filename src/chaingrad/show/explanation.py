@@ -125,7 +125,7 @@ class _Writer:
         self._assign_symbols(shown)
         if value is None or self.wrt is self.y:
             value = np.full(self.wrt.shape, self.wrt is self.y, self.wrt.dtype)[()]
-            self.rows.append((self._gradient(self.wrt), literal(self.wrt is self.y)))
+            self.rows.append((self.notation.gradient(self.wrt), literal(self.wrt is self.y)))
             if self.wrt is not self.y:
                 self._remark("No gradient flows along any path between them.")
         elif paths := self._paths():
@@ -161,9 +161,6 @@ class _Writer:
             elif node in self.regions or len(near) < 50:
                 self.notation.symbol(node)
 
-    def _gradient(self, node: Value) -> Formula:
-        return derivative(self.notation.symbol(self.y), self.notation.symbol(node))
-
     def _remark(self, text: str) -> None:
         self.rows.append((Formula(text, rf"\text{{{text}}}"), _NOTHING))
 
@@ -194,7 +191,7 @@ class _Writer:
             terms = [[factors[edge][form] for edge in path] for path in edges]
             line = sum_of([_bracketed_product(term) for term in terms])
             if form < 2 or len(factors) > 1:
-                self.rows.append((_NOTHING if form else self._gradient(self.wrt), line))
+                self.rows.append((_NOTHING if form else self.notation.gradient(self.wrt), line))
         if len(paths[0]) == 2 and len(paths) == 1:
             self.rows[:2] = [(self.rows[0][0], self.rows[1][1])]
         return sum(math.prod(numbers[edge] for edge in path) for path in edges)
@@ -209,7 +206,9 @@ class _Writer:
             users, g = self.users[node], self.gradients[node]
             terms = [
                 self.notation.local(
-                    self.regions[user], node, None if user is self.y else self._gradient(user)
+                    self.regions[user],
+                    node,
+                    None if user is self.y else self.notation.gradient(user),
                 )
                 for user in users[:_MOST_TERMS]
             ]
@@ -225,7 +224,7 @@ class _Writer:
                     g.copy(),
                 )
             )
-            self.rows.append((self._gradient(node), _with_result(formula, g)))
+            self.rows.append((self.notation.gradient(node), _with_result(formula, g)))
 
     def _write_definitions(self, shown: Sequence[Value]) -> None:
         """Say what the symbols stand for that the user did not choose."""
@@ -236,9 +235,8 @@ class _Writer:
         ]
         regions = {node: self.regions[node] for node in unnamed}
         for region in [*self.regions.values()][:_FIRST_LINES]:
-            for node in list(region.inputs)[
-                :_MOST_TERMS
-            ]:  # steps off the path that formulas mention
+            # Steps off the path that the formulas mention.
+            for node in list(region.inputs)[:_MOST_TERMS]:
                 if node.name is None and not node._is_leaf and node not in self.regions:
                     regions[node] = Region(node, self.hidden)
         if regions:

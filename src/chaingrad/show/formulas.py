@@ -7,7 +7,7 @@ import numpy as np
 
 from chaingrad.core import arithmetic as records
 from chaingrad.core.arithmetic import OPERATORS
-from chaingrad.core.indexing import index, scatter
+from chaingrad.core.indexing import index, scatter, spell_slice
 from chaingrad.core.op import Op
 from chaingrad.core.structure import reshape, sum_rows, total, transpose
 from chaingrad.ops.products import affine
@@ -198,8 +198,7 @@ def _key(key: Any) -> str:
     if isinstance(key, tuple):
         return ", ".join(map(_key, key))
     if isinstance(key, slice):
-        ends = ["" if end is None else str(end) for end in (key.start, key.stop, key.step)]
-        return ":".join(ends).removesuffix(":")
+        return spell_slice(key)
     if isinstance(key, np.ndarray):
         return str(key.tolist()) if key.size <= 4 else "mask" if key.dtype == bool else "indices"
     return "..." if key is ... else str(key)

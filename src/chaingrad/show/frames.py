@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.value import Value
-from chaingrad.show.formulas import derivative
 from chaingrad.show.outline import Box, Outline
 from chaingrad.show.text import inline
 
@@ -48,8 +47,7 @@ class Frames:
         return self._outline.notation.symbol(node).text
 
     def _gradient(self, node: Value) -> str:
-        symbol = self._outline.notation.symbol
-        return derivative(symbol(self._outline.ancestry.result), symbol(node)).text
+        return self._outline.notation.gradient(node).text
 
     def _title(self, box: Box) -> str:
         if not box.members:
@@ -133,9 +131,7 @@ class Frames:
                 plain = np.allclose(region.flows(probe)[i][1], probe * local, rtol=1e-5, atol=0)
         if plain:
             return f"to {self._name(source)}:  {_factor(g)} × {_factor(local)} = {inline(flow)}"
-        symbol = notation.symbol
-        above = derivative(symbol(self._outline.ancestry.result), symbol(node))
-        formula = notation.local(region, source, above)
+        formula = notation.local(region, source, notation.gradient(node))
         return f"to {self._name(source)}:  {formula.signed().text} = {inline(flow)}"
 
 

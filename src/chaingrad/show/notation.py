@@ -15,7 +15,7 @@ from chaingrad.core.value import Value
 from chaingrad.show.formulas import Formula, call, constant, derivative, product_of, spell, symbol
 from chaingrad.show.steps import Ancestry, Region
 from chaingrad.tracing.simplify import simplify
-from chaingrad.tracing.tape import Step, Tape
+from chaingrad.tracing.tape import Step, Tape, fingerprint
 
 _MOST_OPERATIONS = 14  # a longer formula explains nothing
 
@@ -24,6 +24,7 @@ class Notation:
     """Steps with no name become v1, v2, …, plain arrays c1, c2, …, and the result y."""
 
     def __init__(self, ancestry: Ancestry) -> None:
+        self._result = ancestry.result
         self._taken = {node.name for node in ancestry.nodes}
         self._counters = {prefix: itertools.count(1) for prefix in "vc"}
         self._symbols: dict[Value, Formula] = {}
@@ -38,6 +39,10 @@ class Notation:
         if node not in self._symbols:
             self._symbols[node] = symbol(*(node._label or (self._unused("v"), None)), node.shape)
         return self._symbols[node]
+
+    def gradient(self, node: Value) -> Formula:
+        """The symbol for the result's derivative with respect to `node`."""
+        return derivative(self.symbol(self._result), self.symbol(node))
 
     def _unused(self, prefix: str) -> str:
         names = (f"{prefix}{i}" for i in self._counters[prefix])
@@ -55,7 +60,7 @@ class Notation:
     def _constant(self, array: Any) -> Any:
         if not array.ndim:
             return array[()]
-        key = (array.shape, array.dtype, hash(array.tobytes()))
+        key = fingerprint(array)
         if key not in self._constants:
             self._constants[key] = Value._wrap(array)
             self._constants[key]._label = (self._unused("c"), None)

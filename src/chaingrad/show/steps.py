@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Tensor
-from chaingrad.core.backward import Steps, by_order, gradients_as_data, pull_data, steps_behind
+from chaingrad.core.backward import (
+    Steps,
+    by_order,
+    gradients_as_data,
+    pull_data,
+    steps_behind,
+    steps_fed_by,
+)
 from chaingrad.core.indexing import Patch, scatter_patches
 from chaingrad.core.modes import Scope, by_default
 from chaingrad.core.node import data_of
@@ -76,11 +83,7 @@ class Region:
         return Steps([*inner[::-1], *sources], {*inner, *sources}, sources)
 
     def steps_to(self, source: Value) -> Steps:
-        fed = {source}
-        for node in sorted(self.inner, key=by_order):
-            if not fed.isdisjoint(node._parents):
-                fed.add(node)
-        return Steps(sorted(fed, key=by_order, reverse=True), fed, [source])
+        return steps_fed_by([source], sorted([*self.inner, source], key=by_order, reverse=True))
 
     def confined(self, pull: Callable[..., Any]) -> Callable[..., Any]:
         """`pull`, stopping at this region's inputs."""

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from chaingrad.core.arithmetic import OPERATORS, matmul, negative, power, suits_dot
-from chaingrad.core.indexing import index, pack
+from chaingrad.core.indexing import index, pack, spell_slice
 from chaingrad.core.op import Op
 from chaingrad.core.structure import reshape, transpose
 from chaingrad.ops.activations import rectifier
@@ -94,18 +94,14 @@ class Speller:
         return ", ".join(parts) or "()"
 
     def _key_part(self, part: Any) -> str:
-        if type(part) is not slice:
-            return self.as_numpy(part)[0]
-        ends = ["" if x is None else str(int(x)) for x in (part.start, part.stop, part.step)]
-        return ":".join(ends).removesuffix(":")
+        return spell_slice(part) if type(part) is slice else self.as_numpy(part)[0]
 
     def _constant(self, item: Any) -> Expression:
-        if item is None or item is ... or type(item) in (bool, int, str):
-            return "..." if item is ... else repr(item), 4 if type(
-                item
-            ) is int and item < 0 else ATOM
-        if type(item) is float and math.isfinite(item):
-            return repr(item), ATOM if math.copysign(1, item) > 0 else 4
+        if item is None or item is ... or type(item) in (bool, str):
+            return "..." if item is ... else repr(item), ATOM
+        if type(item) is int or (type(item) is float and math.isfinite(item)):
+            text = repr(item)
+            return text, OPERATORS[negative][1] if text.startswith("-") else ATOM
         if type(item) is tuple:
             parts = [self._constant(part)[0] for part in item]
             return f"({', '.join(parts)}{',' * (len(parts) == 1)})", ATOM

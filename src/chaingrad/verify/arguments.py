@@ -108,15 +108,9 @@ class Arguments:
         if not below or path in below.values():
             name = next(iter(below), str(path[0]))
             claim = [data_of(item) for item in claim] if isinstance(claim, list) else data_of(claim)
-            what = f"The claimed gradient of {name}"
-            return [
-                (
-                    name,
-                    claim
-                    if isinstance(claim, np.ndarray) and claim.dtype.kind == "f"
-                    else as_array(claim, what),
-                )
-            ]
+            if not (isinstance(claim, np.ndarray) and is_float(claim)):  # a Jittery must stay one
+                claim = as_array(claim, f"The claimed gradient of {name}")
+            return [(name, claim)]
         if is_module(claim):
             claim = dict(claim.named_parameters())
         if not isinstance(claim, dict | list | tuple):

@@ -2,33 +2,22 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from chaingrad.core.arrays import Array
 from chaingrad.verify.evidence import Estimate, Point
 from chaingrad.verify.omissions import find_omissions
-
-
-class Fault(NamedTuple):
-    cause: str
-    summary: str  # for the table
-    detail: str = ""
-    step: str | None = None  # the named step at which it goes wrong
+from chaingrad.verify.report import Fault
 
 
 def diagnose(points: Sequence[Point], names: Sequence[str]) -> dict[str, Fault]:
     simple = {name: next(_simple_faults(points, name), None) for name in names}
     omissions, finished = find_omissions(points, [name for name in names if simple[name] is None])
-    faults = {}
-    for name in names:
-        if found := omissions.get(name):
-            sentence = f"The step is at {found.where}." * bool(found.where)
-            faults[name] = Fault(found.cause, found.summary, sentence, found.step)
-        else:
-            faults[name] = simple[name] or _by_elements(points, name, finished)
-    return faults
+    return {
+        name: simple[name] or omissions.get(name) or _by_elements(points, name, finished)
+        for name in names
+    }
 
 
 def _holds(

@@ -14,6 +14,7 @@ from chaingrad.functional.trees import take_apart_each
 
 EPS = float(np.finfo(np.float64).eps)
 _FIRST_STEP, _GROWTH = 2.0**-30, 8  # as a fraction of the element's size
+MOST_ELEMENTS = 100  # finite differences on a larger parameter go along random directions
 _DIRECTIONS = 3
 # What a function raises at a point outside its domain.
 DOMAIN_ERRORS = (ArithmeticError, ValueError, AssertionError)
@@ -74,7 +75,7 @@ class Differences:
     def _direction(self) -> Array:
         shape = self._x.shape
         signed = self._rng.uniform(0.5, 1, shape) * self._rng.choice([-1, 1], shape)
-        floor = 0.1 * np.median(self._sizes) if self._x.size > 100 else 0
+        floor = 0.1 * np.median(self._sizes) if self._x.size > MOST_ELEMENTS else 0
         return self._constrain(signed * np.maximum(self._sizes, floor))
 
     def _at(self, step: float, direction: Array) -> float:

@@ -11,13 +11,19 @@ import numpy as np
 
 from chaingrad.core.arrays import Array
 from chaingrad.verify.arguments import Arguments, is_float
-from chaingrad.verify.differences import EPS, Differences, as_scalar, sizes, symmetrized
+from chaingrad.verify.differences import (
+    EPS,
+    MOST_ELEMENTS,
+    Differences,
+    as_scalar,
+    sizes,
+    symmetrized,
+)
 from chaingrad.verify.exact import Graph
 from chaingrad.verify.options import CheckOptions
 from chaingrad.verify.rounding import SALTS, Jittery, jittered_input, spread
 
 RTOL = 1e-8
-MOST_ELEMENTS = 100  # finite differences on a larger parameter go along random directions
 
 
 @dataclass

@@ -12,7 +12,7 @@ from chaingrad.core.modes import MODE, Mode
 from chaingrad.core.node import data_of
 from chaingrad.core.op import Op
 from chaingrad.core.sites import note_site
-from chaingrad.core.value import Value
+from chaingrad.core.value import Value, as_seed
 from chaingrad.verify.arguments import is_float
 from chaingrad.verify.rounding import rounded
 
@@ -42,23 +42,17 @@ class Graph:
         finally:
             MODE.reset(token)
         self.output = output if isinstance(output, Value) else Value(output)
-        self.nodes_of: dict[str, list[Value]] = {
-            name: [values[name]] for name in names if name in values
-        }
         self.step_names: dict[str, list[Value]] = {}
         for node in reversed(steps_behind([self.output]).nodes if has_steps else []):
             if node.name is not None and not node._is_leaf:
                 self.step_names.setdefault(node.name, []).append(node)
-        self.nodes_of = {
-            name: self.nodes_of.get(name) or self.step_names[name]
-            for name in names
-            if name in self.nodes_of or name in self.step_names
-        }
+        known = self.step_names | {name: [value] for name, value in values.items()}
+        self.nodes_of = {name: known[name] for name in names if name in known}
         self.steps = steps_behind([self.output], [n for ns in self.nodes_of.values() for n in ns])
 
     def gradients(self, pull: Pull = pull_data) -> dict[str, Array]:
         """By name. A step that is named once per turn of a loop gives its gradients stacked."""
-        seed = np.ones(self.output.shape, self.output.dtype)[()]
+        seed = as_seed(None, self.output)
         found = gradients_as_data(
             self.steps, {self.output: seed}, self._pull if self._salt else pull
         )

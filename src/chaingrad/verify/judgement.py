@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from chaingrad.core.arrays import Array
-from chaingrad.verify.diagnosis import Fault, diagnose
+from chaingrad.verify.diagnosis import diagnose
 from chaingrad.verify.evidence import Estimate, Point, Problem
 from chaingrad.verify.nearby import points_near, range_around
-from chaingrad.verify.report import Finding, Report, Verdict
+from chaingrad.verify.report import Fault, Finding, Report, Verdict
 
 _RESOLUTION = 1e-3  # finite differences blurrier than this cannot pass a gradient
 

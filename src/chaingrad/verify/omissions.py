@@ -11,6 +11,7 @@ from chaingrad.core.backward import conform, pull_data
 from chaingrad.core.sites import sites_of
 from chaingrad.verify.evidence import Estimate, Point
 from chaingrad.verify.exact import Graph
+from chaingrad.verify.report import Fault
 
 SEARCH_SECONDS = 3.0
 _LONGEST_CHAIN = 24  # operations that one written-out activation may take
@@ -25,14 +26,7 @@ class Omission(NamedTuple):
     places: frozenset[tuple[int, int]]  # (node, input position), or for "skip" (node, earlier node)
 
 
-class Found(NamedTuple):
-    cause: str
-    summary: str
-    where: str
-    step: str | None
-
-
-def find_omissions(points: Sequence[Point], names: Sequence[str]) -> tuple[dict[str, Found], bool]:
+def find_omissions(points: Sequence[Point], names: Sequence[str]) -> tuple[dict[str, Fault], bool]:
     """What explains each of `names`, and whether the search ran to its end."""
     graph = points[-1].graph  # a moved point, where fewer candidates coincide
     if graph is None or not names:
@@ -42,7 +36,7 @@ def find_omissions(points: Sequence[Point], names: Sequence[str]) -> tuple[dict[
         for p in points[::-1]
         if p.graph and len(p.graph.steps.nodes) == len(graph.steps.nodes)
     ]
-    found: dict[str, Found] = {}
+    found: dict[str, Fault] = {}
     deadline = time.monotonic() + SEARCH_SECONDS
     for omission in _candidates(graph):
         matching = [name for name in names if name not in found]
@@ -153,7 +147,7 @@ def _chain_starts(node: Any, place: dict[Any, int]) -> Iterator[tuple[int, Any]]
             return
 
 
-def _describe(graph: Graph, omission: Omission, top: str) -> Found:
+def _describe(graph: Graph, omission: Omission, top: str) -> Fault:
     first, second = min(omission.places)
     node = graph.steps.nodes[first]
     source = graph.steps.nodes[second] if omission.kind == "skip" else node._parents[second]
@@ -167,16 +161,18 @@ def _describe(graph: Graph, omission: Omission, top: str) -> Found:
     where = f"{sites[0]}" if sites else ""
     if len(omission.places) > 1:
         where += f", each of {len(omission.places)} times"
+    detail = f"The step is at {where}." if where else ""
     if omission.kind == "cut":
         summary = f"leaves out the path through {source.name or _quoted(source)}"
         if source.name or node.name:
             summary += f" into {node.name or _quoted(node)}"
-        return Found("missing_path", summary, where, source.name if source._op else node.name)
+        return Fault("missing_path", summary, detail, source.name if source._op else node.name)
     summary = f"leaves out the derivative of {operation}"
-    summary += f" at {source.name}" * bool(source.name) + f", the step {node.name}" * bool(
-        node.name
-    )
-    return Found("missing_factor", summary, where, (source._op and source.name) or node.name)
+    if source.name:
+        summary += f" at {source.name}"
+    if node.name:
+        summary += f", the step {node.name}"
+    return Fault("missing_factor", summary, detail, (source._op and source.name) or node.name)
 
 
 def _quoted(node: Any) -> str:

@@ -3,13 +3,20 @@
 import html
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from chaingrad.core.arrays import Array
 
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 
 _COLOURS = {"pass": "#0072b2", "fail": "#d55e00", "inconclusive": "#8a6d00"}
+
+
+class Fault(NamedTuple):
+    cause: str
+    summary: str  # for the table
+    detail: str = ""
+    step: str | None = None  # the named step at which it goes wrong
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Array
+from chaingrad.verify.arguments import is_float
 
 SALTS = (1, 2, 3)  # one disturbed run each
 _WORD = 2**64 - 1
@@ -39,7 +40,7 @@ def jittered(x: Any, salt: int) -> Any:
 
 def rounded(name: str, inputs: Iterable[Any], result: Any, salt: int) -> Any:
     """The result of the function `name`, jittered unless it is exact."""
-    if name in _EXACT or not _is_floats(result) or all(map(_is_whole, (result, *inputs))):
+    if name in _EXACT or not is_float(result) or all(map(_is_whole, (result, *inputs))):
         return result
     return jittered(result, salt)
 
@@ -83,7 +84,7 @@ class Jittery(np.ndarray[Any, Any]):
     def _run(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         args, kwargs = _plain(args), {key: _plain(item) for key, item in kwargs.items()}
         result = function(*args, **kwargs)
-        if not _is_floats(result):
+        if not is_float(result):
             return result
         disturbed = rounded(name, args, result, self.salt)
         if kwargs.get("out") is not None:
@@ -98,11 +99,7 @@ def _plain(item: Any) -> Any:
     return item.view(np.ndarray) if isinstance(item, Jittery) else item
 
 
-def _is_floats(x: Any) -> bool:
-    return isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f"
-
-
 def _is_whole(x: Any) -> bool:
     if isinstance(x, float):
         return x.is_integer()
-    return not _is_floats(x) or bool(np.all(x == np.round(x)))
+    return not is_float(x) or bool(np.all(x == np.round(x)))
