@@ -106,7 +106,7 @@ def check(case, shapes, seed):
         close(traced, eager, 1e-12)
     # The guarded version runs only on NaN, so it is called for directly here.
     with np.errstate(all="ignore"):
-        guarded = program._runner._guarded.function(*[x[()] for x in args])
+        guarded = program._recording.runner._guarded.function(*[x[()] for x in args])
     close(np.concatenate(guarded, None), np.concatenate(gradient(*args), None), 1e-12)
 
 

@@ -4,11 +4,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 from chaingrad.core.modes import no_grad
-from chaingrad.core.op import Op
-from chaingrad.core.sites import detect_nan
+from chaingrad.core.nans import detect_nan
 from chaingrad.core.value import Value, named
 from chaingrad.functional.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
-from chaingrad.functional.trees import flatten
+from chaingrad.nests import flatten
 from chaingrad.ops.activations import (
     gelu,
     identity,
@@ -19,14 +18,15 @@ from chaingrad.ops.activations import (
     step,
     stop_gradient,
 )
+from chaingrad.ops.custom import Op
 from chaingrad.ops.probabilities import log_softmax, logsumexp, softmax
 
 if TYPE_CHECKING:
     from chaingrad import nn
+    from chaingrad.functional.program import Program, trace
     from chaingrad.show.drawing import Drawing, draw
     from chaingrad.show.explanation import Explanation, explain
     from chaingrad.show.flow import GradientFlow, gradient_flow
-    from chaingrad.tracing.program import Program, trace
     from chaingrad.verify.array_functions import check_backward, gradcheck
     from chaingrad.verify.check import assert_gradient, check_gradient
     from chaingrad.verify.differences import numerical_grad
@@ -38,7 +38,7 @@ else:
         "show.drawing": ("Drawing", "draw"),
         "show.explanation": ("Explanation", "explain"),
         "show.flow": ("GradientFlow", "gradient_flow"),
-        "tracing.program": ("Program", "trace"),
+        "functional.program": ("Program", "trace"),
         "verify.array_functions": ("check_backward", "gradcheck"),
         "verify.check": ("assert_gradient", "check_gradient"),
         "verify.differences": ("numerical_grad",),

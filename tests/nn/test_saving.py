@@ -19,7 +19,7 @@ PATH = Path("model.safetensors")
 
 
 def trained(seed=0, dtype=np.float64):
-    layers = [nn.Dense(3, 4, "tanh", dtype=dtype), nn.BatchNorm(4, 0.5), nn.Dropout(0.1), cg.gelu,
+    layers = [nn.Dense(3, 4, "tanh", dtype=dtype), nn.BatchNorm(4, momentum=0.5), nn.Dropout(0.1), cg.gelu,
               nn.LayerNorm(4, 1e-3), nn.MLP([4, 2], output="softmax", seed=seed, dtype=dtype)]  # fmt: skip
     model = nn.Sequential(layers, seed=seed)
     model.fit(X, [0, 1, 1, 0], loss=nn.cross_entropy, epochs=3, verbose=False)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import chaingrad as cg
 from chaingrad.core import dispatch
-from chaingrad.core.modes import watching
+from chaingrad.core.modes import Watcher, watching
+from chaingrad.core.record import Kind, Record
 from tests.harness import Case, check, random_graphs, reals, seeds
 from tests.ops.cases import CASES, PLAIN
 
@@ -59,18 +60,25 @@ def test_every_function_has_a_row(monkeypatch, rng):
 def test_every_record_with_a_rule_is_reached(rng):
     used = set()
 
-    def remember(op, inputs, result):
-        used.add(op)
-        return result
+    class Remember(Watcher):
+        def stepped(self, op, inputs, settings, result):
+            used.add(op)
+            return result
 
-    with watching(remember):
+    with watching(Remember()):
         for case in CASES:
             for shapes in case.all_shapes[-2:]:
+                args = case.arguments(rng, shapes)
+                cg.jvp(case.f, args, args)
                 first = cg.grad(lambda *xs, f=case.f: np.sum(f(*xs) ** 2))
                 cg.grad(lambda *xs, g=first: np.sum(cg.grad(lambda *ys: np.sum(g(*ys)))(*xs)))(
-                    *case.arguments(rng, shapes)
+                    *args
                 )
-    records = [op for op in gc.get_objects() if type(op) is cg.Op and any(op.rules)]
+    records = [
+        op
+        for op in gc.get_objects()
+        if type(op) is Record and op.kind is not Kind.OPAQUE and any(op.rules)
+    ]
     built_in = [
         op
         for op in records

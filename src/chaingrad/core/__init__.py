@@ -1,1 +1,3 @@
-"""The engine. Read it in this order: op, node, arithmetic, backward, value."""
+"""Records, the graph, the backward pass and Value. Read record, node, backward and value."""
+
+from chaingrad.core import scalars as scalars

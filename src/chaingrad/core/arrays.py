@@ -4,6 +4,7 @@ import math
 import numbers
 import reprlib
 import weakref
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,14 +12,17 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
-# A number, an array or a Value: rules and composed functions run on all three.
-Tensor: TypeAlias = Any
+Axis: TypeAlias = int | Shape | None
+Settings: TypeAlias = Mapping[str, Any]
+# NumPy's own typing cannot follow these two through arithmetic.
+Data: TypeAlias = Any  # an array, or a NumPy scalar where there are no axes
+Tensor: TypeAlias = Any  # data or a stand-in for it, such as a Value: rules run on both
 
-SCALAR = np.float64
 FLOAT64 = np.dtype(np.float64)
 FLOATS = (FLOAT64, np.dtype(np.float32))
 # From this many elements on, a pass over memory costs more than a call into NumPy.
 LARGE = 4096
+NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
 
 _snapshots: weakref.WeakValueDictionary[object, Array] = weakref.WeakValueDictionary()
 
@@ -45,7 +49,19 @@ def as_array(data: object, what: str = "a Value") -> Array:
     return array.astype(np.float64)
 
 
-def as_floats(data: object, what: str = "a Value") -> Any:
+def as_operand(data: object, what: str) -> Data:
+    """`as_array` for arithmetic. Python's numbers stay, so that float32 * 2.0 is float32."""
+    if type(data) in NUMBERS or (type(data) is np.ndarray and data.dtype.kind in "fiub"):
+        return data
+    if isinstance(data, np.matrix):
+        raise TypeError(
+            f"{what} cannot take an np.matrix, whose * and ** are matrix products. "
+            "Convert it with np.asarray, and write @ for those."
+        )
+    return as_array(data, what)
+
+
+def as_floats(data: object, what: str = "a Value") -> Data:
     """A private float64 or float32 copy of `data`; a NumPy scalar if it has no axes."""
     if type(data) is float or type(data) is int:
         return np.float64(data)
@@ -54,6 +70,16 @@ def as_floats(data: object, what: str = "a Value") -> Any:
         return array.copy("K")
     copy = array.astype(float_type(array.dtype))
     return copy if copy.ndim else copy[()]
+
+
+def filled_like(like: Data, data: object, what: str) -> Data:
+    """A private copy of `data`, with the shape and type of `like`."""
+    if type(like) is np.float64 and type(data) in (np.float64, float, int):
+        return np.float64(data)  # type: ignore[arg-type]
+    array = as_array(data, what)
+    if array.ndim and array.shape != like.shape:
+        raise ValueError(f"{what} has shape {like.shape} and cannot be set to shape {array.shape}.")
+    return np.full(like.shape, array, like.dtype)[()]
 
 
 def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -70,12 +96,19 @@ def snapshot(array: Array) -> Array:
         return array.copy()
     place = (array.ctypes.data, array.shape, array.strides, array.dtype)
     copy = _snapshots.get(place)
-    if copy is None or not np.array_equal(copy, array):
+    if copy is None or not identical(copy, array):
         copy = _snapshots[place] = array.copy("K")
     return copy
 
 
-def has_nan(data: Any) -> bool:
+def identical(a: Array, b: Array) -> bool:
+    """Whether two arrays of one shape and type hold the same bits, NaN and -0.0 included."""
+    if a.size < LARGE or a.itemsize not in (1, 2, 4, 8) or a.dtype.hasobject:
+        return a.tobytes() == b.tobytes()
+    return bool((a.view(f"u{a.itemsize}") == b.view(f"u{a.itemsize}")).all())
+
+
+def has_nan(data: Data) -> bool:
     """Whether any element is NaN, without allocating."""
     if type(data) is np.ndarray:
         if data.size >= LARGE and 0 in data.strides:  # a broadcast: each element once will do

@@ -2,18 +2,22 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-from chaingrad.core.modes import MODE, call_in_scope
-from chaingrad.core.node import Node
-from chaingrad.core.op import Op
-from chaingrad.core.structure import typed
+import numpy as np
 
-F = TypeVar("F", bound=Callable[..., Any])
+from chaingrad.core.arrays import FLOATS, Tensor
+from chaingrad.core.record import Record, StandIn
+from chaingrad.core.scopes import call_in_scope
 
-TABLE: dict[object, Callable[..., Any]] = {}
-# NumPy's defaults for keywords that have no rule here. Libraries often spell them out.
-_DEFAULTS = {"out": None, "dtype": None, "order": "C", "subok": False, "where": True}
+Function: TypeAlias = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+
+TABLE: dict[object, Function] = {}
+# The defaults of what NumPy wrote in C, which has no signature to read them from.
+_DEFAULTS = {
+    "out": None, "dtype": None, "order": "K", "subok": True, "where": True, "casting": "same_kind",
+}  # fmt: skip
 
 
 def implements(*functions: object) -> Callable[[F], F]:
@@ -26,56 +30,90 @@ def implements(*functions: object) -> Callable[[F], F]:
     return register
 
 
-def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     implementation = TABLE.get(function)
     if implementation is None:
-        return without_rule(function, _name_of(function), args, kwargs)
-    if kwargs:
-        kwargs = {k: v for k, v in kwargs.items() if k not in _DEFAULTS or v is not _DEFAULTS[k]}
-    if type(implementation) is Op:
-        if kwargs:
-            return without_rule(function, f"{_name_of(function)}({_list(kwargs)})", args, kwargs)
-        return implementation(*args)
-    if MODE.get().recorder is not None and args and isinstance(args[0], Node):
-        args = (typed(args[0]), *args[1:])
+        return without_rule(function, args, kwargs)
+    if type(implementation) is Record:
+        if not kwargs:
+            return implementation(*args)
+        return _with_options(function, implementation, args, kwargs, set(kwargs))
     try:
         return call_in_scope(function.__name__, False, implementation, args, kwargs)
     except TypeError:
-        if not (unknown := kwargs.keys() - inspect.signature(implementation).parameters.keys()):
+        parameters = inspect.signature(implementation).parameters
+        count = sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters.values())
+        if len(args) > count and all(p.kind != p.VAR_POSITIONAL for p in parameters.values()):
+            names = list(_parameters(function))[count:]
+            if len(names) >= len(args) - count:
+                return dispatch(function, args[:count], dict(zip(names, args[count:])) | kwargs)
+        unknown = kwargs.keys() - parameters.keys()
+        if not unknown or any(p.kind == p.VAR_KEYWORD for p in parameters.values()):
             raise
-    return without_rule(function, f"{_name_of(function)}({_list(unknown)})", args, kwargs)
+    return _with_options(function, implementation, args, kwargs, unknown)
 
 
-def without_rule(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _with_options(
+    function: Function, implementation: Function, args: Any, kwargs: Any, unknown: set[str]
+) -> Any:
+    """A keyword that has no rule here may still be a default that was spelt out, or a dtype."""
+    defaults = _DEFAULTS | _parameters(function)
+    lacking = {
+        key
+        for key in unknown
+        if key not in defaults
+        or not (type(kwargs[key]) is type(defaults[key]) and kwargs[key] == defaults[key])
+    }
+    known = {key: kwargs[key] for key in kwargs.keys() - unknown}
+    if not lacking:
+        return dispatch(function, args, known)
+    if lacking == {"dtype"} and (dtype := np.dtype(kwargs["dtype"])) in FLOATS:
+        args = each_stand_in(lambda x: x.astype(dtype), args)
+        return dispatch(function, args, known).astype(dtype)
+    return without_rule(function, args, kwargs, ", ".join(f"{key}=..." for key in sorted(lacking)))
+
+
+def _parameters(function: Function) -> dict[str, Any]:
+    try:
+        return {name: p.default for name, p in inspect.signature(function).parameters.items()}
+    except ValueError:
+        return {}
+
+
+def without_rule(function: Function, args: Any, kwargs: dict[str, Any], given: str = "") -> Any:
     """Run NumPy's own `function` if that loses no gradient, and otherwise say what to do."""
-    mode = MODE.get()
-
-    def unwrap(item: Any) -> Any:
-        if type(item) in (list, tuple):
-            return type(item)(map(unwrap, item))
-        if not isinstance(item, Node):
-            return item
-        if mode.recorder is None and not (item.requires_grad and mode.recording):
-            view = item._array.view()
-            view.setflags(write=False)
-            return view
-        if "out" in kwargs:
-            raise TypeError(
-                "An array cannot hold a gradient, so `array += v` and out= would cut the graph. "
-                "Write `array = array + v`, which gives a Value."
-            )
-        raise TypeError(
-            f"chaingrad has no derivative for {name}. Write it with supported functions and "
-            f"keywords, or add it: cg.Op(name, forward, lambda g, out, x: g * derivative(x))."
-        )
-
-    return function(*unwrap(args), **{key: unwrap(item) for key, item in kwargs.items()})
+    name = name_of(function) + f"({given})" * bool(given)
+    advice = (
+        f"chaingrad has no derivative for {name}. Write it with supported functions and "
+        "keywords, or add it: cg.Op(name, forward, lambda g, out, x: g * derivative(x))."
+    )
+    if "out=" in given:
+        advice = "An array cannot hold a gradient. For `array += v`, write `array = array + v`."
+    return on_plain_data(function, args, kwargs, name, advice)
 
 
-def _name_of(function: Any) -> str:
+def on_plain_data(
+    function: Function, args: Any, kwargs: dict[str, Any], name: str, advice: str | None = None
+) -> Any:
+    def read(x: StandIn) -> Tensor:
+        view = x._plain(name, advice).view()
+        view.setflags(write=False)
+        return view
+
+    return function(*each_stand_in(read, args), **each_stand_in(read, kwargs))
+
+
+def each_stand_in(change: Callable[[Any], Any], nest: Any) -> Any:
+    """`nest` with `change` applied to the stand-ins in its lists, tuples and dicts."""
+    if type(nest) in (list, tuple):
+        return type(nest)([each_stand_in(change, item) for item in nest])
+    if type(nest) is dict:
+        return {key: each_stand_in(change, item) for key, item in nest.items()}
+    return change(nest) if isinstance(nest, StandIn) else nest
+
+
+def name_of(function: Function) -> str:
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
+        return f"{name_of(ufunc)}.{function.__name__}"
     module = getattr(function, "__module__", None) or ""
     return f"{module.replace('numpy', 'np')}.{function.__name__}".lstrip(".")
-
-
-def _list(keywords: Any) -> str:
-    return ", ".join(f"{keyword}=..." for keyword in sorted(keywords))

@@ -1,18 +1,26 @@
-"""Indexing and scatter-add, which are each other's rule."""
+"""Indexing and scatter-add, which are each other's rule.
 
-import operator
+The arrays in an index are operands. The setting `key` holds the rest, and a Slot for each array.
+"""
+
 from collections.abc import Sequence
+from dataclasses import dataclass
 from types import EllipsisType, NoneType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from chaingrad.core.arrays import Array, Shape, Tensor
-from chaingrad.core.modes import MODE
-from chaingrad.core.node import Node
-from chaingrad.core.op import Op
+from chaingrad.core.arrays import Array, Data, Shape, Tensor
+from chaingrad.core.record import Kind, Record, StandIn
+
+Key: TypeAlias = Any  # whatever NumPy takes between brackets
 
 _BASIC = (int, slice, NoneType, EllipsisType, np.integer)
+
+
+@dataclass(frozen=True)
+class Slot:
+    operand: int
 
 
 class Patch(NamedTuple):
@@ -22,58 +30,62 @@ class Patch(NamedTuple):
     """
 
     values: Tensor
-    key: Any
+    key: Key
+
+
+def index(x: Tensor, key: Key) -> Tensor:
+    """`x[key]`, where any of them may be a stand-in."""
+    if isinstance(key, _BASIC):
+        return part(x, key=key)
+    operands = [x]
+    key = with_slots(key, operands)
+    return gather(*operands, key=key) if len(operands) > 1 else part(x, key=key)
 
 
 def scatter_patches(shape: Shape, patches: Sequence[Patch]) -> Tensor:
-    return scatter(shape, *[part for patch in patches for part in patch])
+    operands = [patch.values for patch in patches]
+    keys = tuple([with_slots(patch.key, operands) for patch in patches])
+    return scatter(*operands, shape=shape, keys=keys)
 
 
-def as_key(key: Any) -> Any:
-    """An index that later changes to the user's lists and arrays cannot reach."""
+def with_slots(key: Key, operands: list[Tensor]) -> Key:
+    """`key` with its arrays moved to the end of `operands`."""
     if isinstance(key, _BASIC):
         return key
-    if isinstance(key, tuple):
-        parts = tuple([as_key(part) for part in key])
-        return pack(*parts) if any(isinstance(part, Node) for part in parts) else parts
-    if not isinstance(key, Node):
-        array = np.array(key)
-        return array if array.size or array.dtype == bool else array.astype(np.intp)
-    if MODE.get().recorder is None or np.result_type(key._array).kind == "f":
-        raise IndexError("A Value holds floats and cannot be an index. Use integers or a mask.")
-    if np.result_type(key._array).kind == "b":
-        raise TypeError(
-            "trace cannot record x[mask]: its shape depends on the data. Use np.where(mask, x, 0)."
-        )
-    return key
+    parts = list(key) if isinstance(key, tuple) else [key]
+    for i, item in enumerate(parts):
+        if not isinstance(item, _BASIC):
+            if not isinstance(item, StandIn):
+                item = np.asarray(item)
+                item = item if item.size or item.dtype == bool else item.astype(np.intp)
+            if item.dtype.kind not in "iub":
+                raise IndexError(f"An index holds integers or a mask, but this one {item.dtype}.")
+            parts[i] = Slot(len(operands))
+            operands.append(item)
+    return tuple(parts)
 
 
-def spell_slice(part: slice) -> str:
-    """A slice as it is written between brackets."""
-    ends = ["" if end is None else str(int(end)) for end in (part.start, part.stop, part.step)]
-    return ":".join(ends).removesuffix(":")
+def filled(key: Key, operands: Sequence[Tensor]) -> Key:
+    """Undo `with_slots`."""
+    if type(key) is not tuple:
+        return key
+    return tuple([operands[item.operand] if type(item) is Slot else item for item in key])
 
 
-def _scatter(shape: Shape, *patches: Any) -> Array:
-    out = np.zeros(shape, patches[0].dtype)
-    for values, key in zip(patches[::2], patches[1::2]):
-        if may_repeat(key):
-            _add_at(out, key, values)
-        elif len(patches) == 2:
+def _scatter(*operands: Data, shape: Shape, keys: Sequence[Key]) -> Array:
+    out = np.zeros(shape, operands[0].dtype)
+    for values, key in zip(operands, keys):
+        key = filled(key, operands) if len(operands) > len(keys) else key
+        if type(key) is tuple and any(type(i) is np.ndarray and i.dtype != bool for i in key):
+            _add_at(out, key, values)  # it may name an element twice
+        elif len(keys) == 1:
             out[key] = values
         else:
             out[key] += values
     return out
 
 
-def may_repeat(key: Any) -> bool:
-    """Whether `key` can name one element twice."""
-    if type(key) is tuple:
-        return any(map(may_repeat, key))
-    return type(key) is np.ndarray and key.dtype != bool
-
-
-def _add_at(out: Array, key: Any, values: Array) -> None:
+def _add_at(out: Array, key: Key, values: Array) -> None:
     # add.at is fast only along one axis, so a patch that covers much of `out` is flattened.
     if out.ndim > 1 and values.size > 256 and 8 * values.size > out.size:
         places = np.arange(out.size).reshape(out.shape)[key]
@@ -82,14 +94,21 @@ def _add_at(out: Array, key: Any, values: Array) -> None:
         np.add.at(out, key, values)
 
 
-index = Op("index", operator.getitem, lambda g, out, x, key: Patch(g, key), reach="moves")
-# scatter(shape, values, key, values, key, ...)
-scatter = Op(
-    "scatter",
-    _scatter,
-    lambda i, g, out, inputs: index(g, inputs[i + 1]),
-    variadic=True,
-    reach="picks",
+part = Record(
+    "index", Kind.REARRANGEMENT, lambda x, key: x[key], lambda g, out, x, key: Patch(g, key)
 )
-# Makes one key of several parts when `trace` is recording some of them.
-pack = Op("pack", lambda *parts: parts)
+gather = Record(
+    "index",
+    Kind.GATHER,
+    lambda *operands, key: operands[0][filled(key, operands)],
+    lambda i, g, out, operands, key: Patch(g, filled(key, operands)),
+    variadic=True,
+)
+# The first operands are the values, one for each key.
+scatter = Record(
+    "scatter",
+    Kind.SCATTER,
+    _scatter,
+    lambda i, g, out, operands, shape, keys: index(g, filled(keys[i], operands)),
+    variadic=True,
+)

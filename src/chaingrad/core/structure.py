@@ -1,13 +1,13 @@
-"""Records that move elements about. They come in pairs that are each other's rule."""
+"""Records that move elements about or add them up. They come in pairs, each the other's rule."""
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from chaingrad.core.arrays import LARGE, Array, Shape, Tensor
-from chaingrad.core.op import Op
+from chaingrad.core.arrays import LARGE, Array, Data, Shape, Tensor
+from chaingrad.core.record import Kind, Record
 
 
 def kept(shape: Shape, axes: Shape) -> Shape:
@@ -16,22 +16,17 @@ def kept(shape: Shape, axes: Shape) -> Shape:
 
 
 def restore_axes(reduced: Tensor, shape: Shape, axes: Shape) -> Tensor:
-    """Make a reduction's result broadcast against its input of `shape`."""
-    return reshape(reduced, kept(shape, axes)) if 0 < reduced.ndim < len(shape) else reduced
+    """Make a reduction's result broadcast against its operand of `shape`."""
+    return reshape(reduced, shape=kept(shape, axes)) if 0 < reduced.ndim < len(shape) else reduced
 
 
 def swap_last_axes(x: Tensor) -> Tensor:
     n = x.ndim
-    return x.T if n == 2 else transpose(x, (*range(n - 2), n - 1, n - 2))
+    return x.T if n == 2 else transpose(x, axes=(*range(n - 2), n - 1, n - 2))
 
 
-def cast(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
-    return x if getattr(x, "dtype", None) is dtype else astype(x, dtype)
-
-
-def typed(x: Tensor) -> Tensor:
-    """A Value with NumPy data. In `trace`, a Python number is held as it is, to stay weak."""
-    return x if hasattr(x._array, "dtype") else astype(x, x.dtype)
+def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
+    return x if getattr(x, "dtype", None) is dtype else astype(x, dtype=dtype)
 
 
 def unbroadcast(g: Tensor, shape: Shape) -> Tensor:
@@ -40,24 +35,19 @@ def unbroadcast(g: Tensor, shape: Shape) -> Tensor:
         return sum_rows(g)
     added = g.ndim - len(shape)
     if added > 0:
-        g = total(g, tuple(range(added)), False)
+        g = total(g, axes=tuple(range(added)), keepdims=False)
     if g.shape != shape and added >= 0:
-        g = total(g, tuple([axis for axis, size in enumerate(shape) if size == 1]), True)
+        g = total(g, axes=tuple([i for i, size in enumerate(shape) if size == 1]), keepdims=True)
     return g
 
 
 @functools.lru_cache(maxsize=64)
-def ones(n: int, dtype: np.dtype[Any]) -> Array:
+def ones(n: int, dtype: np.dtype[np.floating]) -> Array:
     """A shared vector, to sum with."""
     return np.ones(n, dtype)
 
 
-def _sum_rows(x: Array) -> Tensor:
-    # Every bias gradient is this sum, and BLAS is several times quicker at it than add.reduce.
-    return ones(len(x), x.dtype).dot(x) if len(x) <= LARGE else np.add.reduce(x, 0)
-
-
-def _broadcast(x: Tensor, shape: Shape) -> Array:
+def _broadcast(x: Data, shape: Shape) -> Array:
     if math.prod(shape) >= LARGE:
         return np.broadcast_to(x, shape)
     # Filling a small array is quicker than making a view of one.
@@ -66,31 +56,41 @@ def _broadcast(x: Tensor, shape: Shape) -> Array:
     return out
 
 
-total: Op = Op(
+total: Record = Record(
     "sum",
+    Kind.REDUCTION,
     lambda x, axes, keepdims: np.add.reduce(x, axes, keepdims=keepdims),
-    lambda g, out, x, axes, keepdims: broadcast(restore_axes(g, x.shape, axes), x.shape),
-    reach="moves",
+    lambda g, out, x, axes, keepdims: broadcast(restore_axes(g, x.shape, axes), shape=x.shape),
 )
-sum_rows: Op = Op("sum_rows", _sum_rows, lambda g, out, x: broadcast(g, x.shape), reach="moves")
+# Every bias gradient is this sum, and BLAS is several times quicker at it than add.reduce.
+sum_rows = Record(
+    "sum_rows",
+    Kind.COMPOSITE,
+    lambda x: ones(len(x), x.dtype).dot(x) if 1 < len(x) <= LARGE else np.add.reduce(x, 0),
+    lambda g, out, x: broadcast(g, shape=x.shape),
+    definition=lambda x: total(x, axes=(0,), keepdims=False),
+)
 # These two have nothing to undo: the engine sums over broadcast axes and casts.
-broadcast: Op = Op("broadcast", _broadcast, lambda g, out, x, shape: g, latex="{0}", reach="moves")
-astype = Op(
+broadcast: Record = Record(
+    "broadcast", Kind.REARRANGEMENT, _broadcast, lambda g, out, x, shape: g, latex="{0}"
+)
+astype = Record(
     "astype",
+    Kind.ELEMENTWISE,
     lambda x, dtype: np.asarray(x, dtype)[()],
     lambda g, out, x, dtype: g,
+    selects=True,
     latex="{0}",
-    reach="moves",
 )
-reshape: Op = Op(
+reshape: Record = Record(
     "reshape",
+    Kind.REARRANGEMENT,
     lambda x, shape: x.reshape(shape),
-    lambda g, out, x, shape: reshape(g, x.shape),
-    reach="moves",
+    lambda g, out, x, shape: reshape(g, shape=x.shape),
 )
-transpose: Op = Op(
+transpose: Record = Record(
     "transpose",
+    Kind.REARRANGEMENT,
     lambda x, axes: x.transpose(axes),
-    lambda g, out, x, axes: transpose(g, tuple(map(axes.index, range(len(axes))))),
-    reach="moves",
+    lambda g, out, x, axes: transpose(g, axes=tuple(map(axes.index, range(len(axes))))),
 )

@@ -1,31 +1,39 @@
-"""Value: a node that holds data and a gradient, and that NumPy treats as an array."""
+"""Value: a node that NumPy treats as an array, and that records what is done to it."""
 
 from __future__ import annotations
 
-import itertools
-from typing import Any, Self, TypeVar
+import threading
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from chaingrad.core.arithmetic import identity
-from chaingrad.core.arrays import SCALAR, Shape, Tensor, as_array, as_floats
-from chaingrad.core.backward import gradients_as_data, pull_data, steps_behind
-from chaingrad.core.conversions import Conversions, refuse_in_trace
+from chaingrad.core.arithmetic import identity, stop
+from chaingrad.core.arrays import (
+    Data,
+    Settings,
+    Tensor,
+    as_floats,
+    as_operand,
+    filled_like,
+    snapshot,
+)
+from chaingrad.core.backward import Steps, behind
+from chaingrad.core.guard import gradients
+from chaingrad.core.loans import lend
 from chaingrad.core.modes import MODE
-from chaingrad.core.node import Node, data_of
-from chaingrad.core.op import Op
-from chaingrad.core.structure import cast
+from chaingrad.core.node import Node, data_of, replace_data
+from chaingrad.core.outside import Outside
+from chaingrad.core.record import Record
 
 T = TypeVar("T")
 
-_ONE = np.float64(1)
-_TRACE_GRAD = "Trace cg.grad(f) or cg.value_and_grad(f)."
-
-stop = Op("stop_gradient", identity.forward, None)
+_new = object.__new__
+_adding_up = threading.Lock()  # threads may share a leaf
 
 
-class Value(Conversions):
+class Value(Outside):
     """A scalar or an array that remembers how it was computed.
 
     Args:
@@ -53,7 +61,39 @@ class Value(Conversions):
     ) -> None:
         self._start(as_floats(data), bool(requires_grad))
         if name is not None or latex is not None:
-            self._label = (str(latex if name is None else name), latex)
+            self.label = (str(latex if name is None else name), latex)
+
+    def _apply(self, op: Record, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
+        """The forward pass: run `op` on the inputs' arrays, and remember the step."""
+        parents: list[Node | None] = []
+        operands = []
+        needs_gradient = worth_drawing = False
+        for x in inputs:
+            if isinstance(x, Node):
+                if not x.requires_grad:
+                    worth_drawing = worth_drawing or bool(x.label or x.parents)
+                elif op.variadic or op.rules[len(parents)]:
+                    needs_gradient = True
+                parents.append(x)
+                operands.append(x._array if x._loan is None else x._loan.settle(x, op, settings))
+            else:
+                parents.append(None)
+                operands.append(as_operand(x, op.name))
+
+        result = out = op.forward(*operands, **settings)
+        mode = MODE.get()
+        if out.dtype.kind == "f":  # masks and indices stay plain NumPy
+            out = out if out.ndim else out[()]
+            if mode.recording and (needs_gradient or worth_drawing):
+                for position, parent in enumerate(parents):
+                    if parent is None and type(operands[position]) is np.ndarray:
+                        operands[position] = snapshot(operands[position])  # it is the caller's
+                result = _new(Value)._start(out, needs_gradient, op, parents, operands, settings)
+            else:
+                result = _new(Value)._start(out, False, op)
+        for watcher in mode.watchers:
+            result = watcher.stepped(op, inputs, settings, result)
+        return result
 
     def backward(self, seed: ArrayLike | Value | None = None) -> None:
         """Fill in `.grad` on everything this Value was computed from.
@@ -61,63 +101,58 @@ class Value(Conversions):
         Leaves add up over calls; other nodes show the latest pass. A result of several
         elements needs `seed`, the gradient with respect to it.
         """
-        refuse_in_trace(".backward()", _TRACE_GRAD)
+        self._reading(".backward()")
         if not self.requires_grad:
             raise RuntimeError(
                 "This Value depends on nothing that needs a gradient: it is a constant, or was "
                 "made under no_grad, detached or unpickled."
             )
-        steps = steps_behind([self])
-        passed: list[Any] = []
-        totals = gradients_as_data(steps, {self: as_seed(seed, self)}, pull_data, passed)
-        for leaf, g in totals.items():
-            if leaf._grad is not None:
-                totals[leaf] = leaf._grad if g is None else leaf._grad + g
-        for node, g in itertools.chain(zip(steps.nodes, passed), totals.items()):
-            node._grad = g
+        nodes = behind([self])
+        leaves = [node for node in nodes if not node.parents]
+        found = gradients(Steps(nodes, leaves), {self: as_seed(seed, self)}, keep=True)
+        with _adding_up:
+            for leaf in leaves:
+                if leaf._grad is not None:
+                    found[leaf] = leaf._grad if found[leaf] is None else leaf._grad + found[leaf]
+            for node, g in found.items():
+                node._grad = g
 
     @property
     def data(self) -> Any:
         """The numbers, as NumPy. A leaf's can be assigned or written to."""
-        self._check_readable(".data")
-        data = self._array
-        if type(data) is not np.ndarray or self._lent:
-            return data
-        if not self._is_leaf:
-            view = data.view()
-            view.setflags(write=False)
-            return view
-        # Graphs keep the array that they saw, and from now on take copies.
-        self._array, self._lent = data.copy(), True
-        return self._array
+        self._reading(".data")
+        return lend(self)
 
     @data.setter
     def data(self, data: ArrayLike | Value) -> None:
-        if not self._is_leaf:
+        if self.parents:
             raise ValueError(
                 "Only a leaf's data can be set, but this Value was computed from others. "
                 "Make a parameter of it with cg.Value(v.data)."
             )
-        if (recorder := MODE.get().recorder) is not None:
-            recorder.assign(self, data)
-        elif data is not self._array:
-            self._replace(self._like_data(data, "data"))
+        if self._loan is None or data is not self._loan.handle():  # as it is after `v.data -= x`
+            array = filled_like(self._array, data_of(data), ".data")
+            for watcher in (data if isinstance(data, Value) else self)._watchers():
+                watcher.assigning(self, data)
+            replace_data(self, array)
 
     @property
     def grad(self) -> Any:
         """The gradient, as NumPy, shaped like `.data`. It is zero before `backward()`."""
-        refuse_in_trace(".grad", _TRACE_GRAD)
+        self._reading(".grad")
         g = self._grad
         if type(self._array) is not np.ndarray:
             return self._array.dtype.type(0 if g is None else g)
         if g is None or not g.flags.writeable:  # the backward pass marks what it shares
-            g = self._grad = np.zeros(self.shape, self.dtype) if g is None else g.copy()
+            with _adding_up:
+                g = self._grad
+                g = self._grad = np.zeros(self.shape, self.dtype) if g is None else g.copy()
         return g
 
     @grad.setter
     def grad(self, grad: ArrayLike | Value | None) -> None:
-        refuse_in_trace(".grad", _TRACE_GRAD)
-        self._grad = None if grad is None else self._like_data(grad, "grad")
+        self._reading(".grad")
+        self._grad = None if grad is None else filled_like(self._array, data_of(grad), ".grad")
 
     def zero_grad(self) -> None:
         """Forget the gradient, so that the next `backward()` starts from zero."""
@@ -128,98 +163,61 @@ class Value(Conversions):
     @property
     def name(self) -> str | None:
         """What drawings, explanations and reports call this Value."""
-        return None if self._label is None else self._label[0]
+        return None if self.label is None else self.label[0]
 
     @name.setter
     def name(self, name: str | None) -> None:
-        self._label = None if name is None else (str(name), None)
+        self.label = None if name is None else (str(name), None)
 
     def detach(self) -> Value:
-        """The same numbers as a constant."""
+        """The same numbers as a constant. That of a parameter is a frozen parameter."""
         detached: Value = stop(self)
-        detached._left = detached._x = ()
+        detached.op = None if self.is_state else stop
+        detached.parents = detached.operands = ()
         return detached
 
-    def _replace(self, data: Any) -> None:
-        """Give a leaf new data that nobody else will write to."""
-        self._array, self._lent = data, False
-
-    def _like_data(self, new: Any, attribute: str) -> Any:
-        new, old = data_of(new), self._array
-        if type(old) is np.float64 and type(new) in (np.float64, float, int):
-            return np.float64(new)
-        array = as_array(new, f".{attribute}")
-        if array.ndim and array.shape != old.shape:
-            raise ValueError(
-                f".{attribute} has shape {old.shape} and cannot be set to shape {array.shape}."
-            )
-        return np.full(old.shape, array, old.dtype)[()]
-
-    # Updates
-
-    def _update(self, result: Self) -> Self:
-        """Finish `self op= other`: update a parameter under no_grad, and otherwise rebind."""
-        if not self._is_state:
-            return result
-        if MODE.get().recording:
-            if self._grad is not None:
-                raise RuntimeError(
-                    "An in-place operator would replace this parameter with a new node. Write "
-                    "`p.data -= lr * p.grad`, or `p -= lr * p.grad` under `with cg.no_grad():`."
-                )
-        elif self._grad is not None or result.shape == self.shape:
-            self.data = result
-            return self
-        return result
-
-    def __iadd__(self, other: Tensor) -> Self:
-        return self._update(self + other)
-
-    def __isub__(self, other: Tensor) -> Self:
-        return self._update(self - other)
-
-    def __imul__(self, other: Tensor) -> Self:
-        return self._update(self * other)
-
-    def __itruediv__(self, other: Tensor) -> Self:
-        return self._update(self / other)
-
-    def __ipow__(self, other: Tensor) -> Self:
-        return self._update(self**other)
-
-    def __imatmul__(self, other: Tensor) -> Self:
-        return self._update(self @ other)
-
-    def __setitem__(self, key: object, value: object) -> None:
-        raise TypeError(
-            "A Value cannot be changed in place. Use v = v.at[i].set(x) or v = v.at[i].add(x)."
-        )
-
-    # Copying and printing
-
-    def __copy__(self) -> Any:
-        # A computed Value never changes, so like a float it is its own copy. So is a variable
-        # that is being differentiated, because a new leaf would cut the graph.
-        return _restore(*self._state()) if self._is_leaf and not MODE.get().nested else self
-
-    def __deepcopy__(self, memo: object) -> Any:
-        return self.__copy__()
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, self._state()
+        self._reading("Copying a leaf")
+        is_parameter = self.requires_grad and not self.parents
+        return _restore, (data_of(self), self._grad, self.label, is_parameter)
 
-    def _state(self) -> tuple[Any, ...]:
-        refuse_in_trace("Copying a leaf", "Use v.copy().")
-        return self._array, self._grad, self._label, self.requires_grad and self._is_leaf
 
-    def __repr__(self) -> str:
-        fields = {"data": self._array, "grad": self._grad}
-        parts = [
-            f"{field}={np.array2string(np.asarray(data), separator=', ', prefix='Value(data=')}"
-            for field, data in fields.items()
-            if data is not None
-        ]
-        return f"Value({', '.join(parts + [f'name={self.name!r}'] * (self.name is not None))})"
+def _restore(data: Data, grad: Data | None, label: Any, requires_grad: bool) -> Value:
+    value = Value(data, requires_grad=requires_grad)
+    value.grad, value.label = grad, label
+    return value
+
+
+def constant(array: Data) -> Value:
+    """A Value around numbers that nobody will write to, taken as they are."""
+    return _new(Value)._start(array)
+
+
+def variable(x: Value | Data) -> Value:
+    """A new step that equals `x`, to differentiate by. Unlike a leaf, it cannot be changed."""
+    if not isinstance(x, Value):
+        return _new(Value)._start(x, True, identity, (None,), (x,))
+    step: Value = identity(x)
+    if not step.parents:
+        step.parents, step.operands = (None,), (step._array,)
+    step.requires_grad, step.label = True, x.label
+    return step
+
+
+def as_seed(seed: Tensor, result: Value) -> Data:
+    """Check a gradient with respect to `result`, and give it the same type."""
+    like = result._array
+    if seed is None:
+        if like.size != 1:
+            raise ValueError(
+                f"backward() needs a scalar, but this result has shape {like.shape}. "
+                "Sum it first, or pass its gradient: backward(seed)."
+            )
+        return np.ones_like(like) if like.ndim else type(like)(1)
+    seed = as_floats(data_of(seed), "the seed")
+    if seed.shape != like.shape:
+        raise ValueError(f"The seed has shape {seed.shape}, but the result has shape {like.shape}.")
+    return seed.astype(like.dtype, copy=False)
 
 
 def named(x: T, name: str, latex: str | None = None) -> T:
@@ -231,30 +229,6 @@ def named(x: T, name: str, latex: str | None = None) -> T:
     """
     if not isinstance(x, Node):
         return x
-    step = x if x._label is None else identity(x)
-    step._label = (str(name), latex)
+    step = x if x.label is None else identity(x)
+    step.label = (str(name), latex)
     return step
-
-
-def as_seed(seed: Any, result: Value) -> Any:
-    """Check a gradient with respect to `result`, and give it the same type."""
-    if seed is None and type(result._array) is SCALAR:
-        return _ONE
-    shape: Shape = result.shape
-    if seed is None:
-        if result.size != 1:
-            raise ValueError(
-                f"backward() needs a scalar, but this result has shape {shape}. "
-                "Sum it first, or pass its gradient: backward(seed)."
-            )
-        return np.ones(shape, result.dtype) if shape else result.dtype.type(1)
-    seed = as_floats(data_of(seed), "the seed")
-    if seed.shape != shape:
-        raise ValueError(f"The seed has shape {seed.shape}, but the result has shape {shape}.")
-    return cast(seed, result.dtype)
-
-
-def _restore(data: Any, grad: Any, label: Any, requires_grad: bool) -> Value:
-    value = Value(data, requires_grad=requires_grad)
-    value.grad, value._label = grad, label
-    return value

@@ -11,7 +11,7 @@ from chaingrad.core.arrays import Tensor, as_floats
 from chaingrad.core.node import Node
 from chaingrad.core.value import as_seed
 from chaingrad.functional.linearization import Argnums, Linearization
-from chaingrad.functional.trees import LEAF, Tree, take_apart, take_apart_each
+from chaingrad.nests import LEAF, Tree, take_apart, take_apart_each
 
 MAX_JACOBIAN_SIZE = 2**29  # elements: 4 GiB of float64
 
@@ -46,7 +46,7 @@ def _gradient(run: Linearization) -> Any:
             f"grad needs f to return one scalar, but it returned {given}. "
             "Sum the result, or use cg.jacobian."
         )
-    return run.input_tree.build(run.pull([as_seed(None, run.outputs[0])]), lists=True)
+    return run.gradients([as_seed(None, run.outputs[0])])
 
 
 def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
@@ -73,7 +73,7 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         cotangents = _matched(cotangent, run.output_tree, run.outputs, "cotangent")
-        return tuple(run.input_tree.build(run.pull(cotangents), lists=True))
+        return tuple(run.gradients(cotangents))
 
     return run.result(), pullback
 
@@ -90,7 +90,7 @@ def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any]) -> 
         raise TypeError("jvp needs two tuples of one length: jvp(f, (x,), (tangent,)).")
     run = Linearization(f, args, {}, range(len(args)))
     directions = _matched(tuple(tangents), run.input_tree, run.variables, "tangent")
-    return run.result(), run.output_tree.build(run.push(directions))
+    return run.result(), run.output_tree.build(run.handed_out(run.push(directions)))
 
 
 def _matched(nest: Any, tree: Tree, likes: Sequence[Any], what: str) -> list[Tensor]:
@@ -132,7 +132,8 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
             blocks = [[column[i] for column in by_input] for i in range(len(run.outputs))]
         else:
             blocks = _blocks(run.pull, run.outputs, run.variables, 0)
-        return run.output_tree.build([run.input_tree.build(row) for row in blocks])
+        flat = iter(run.handed_out([block for row in blocks for block in row], by_variable=True))
+        return run.output_tree.build([run.input_tree.build(flat) for _ in blocks])
 
     return _like(f, matrix)
 

@@ -1,28 +1,28 @@
 """One recorded run of a function, which can then be pulled back or pushed forward many times."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import itertools
+from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from chaingrad.core.arithmetic import identity
-from chaingrad.core.arrays import FLOATS, Tensor, as_floats, float_type
-from chaingrad.core.backward import (
-    Gradients,
-    Steps,
-    gradients_as_data,
-    gradients_as_values,
-    propagate,
-    steps_behind,
-)
-from chaingrad.core.modes import DEFAULT, MODE, NESTED, switched
-from chaingrad.core.node import Node
-from chaingrad.core.structure import astype, cast
-from chaingrad.core.value import Value
-from chaingrad.functional.trees import take_apart, take_apart_each
+from chaingrad.core.arithmetic import stop
+from chaingrad.core.arrays import Tensor, as_floats, as_operand
+from chaingrad.core.backward import Gradients, Steps, behind, propagate, steps_between, steps_fed_by
+from chaingrad.core.following import VARIABLES, is_followed
+from chaingrad.core.guard import gradients, guarded
+from chaingrad.core.modes import DEFAULT, MODE, Mode, switched
+from chaingrad.core.nans import undetected
+from chaingrad.core.node import Flows, Node, data_of, run_rules
+from chaingrad.core.structure import cast
+from chaingrad.core.value import Value, constant, variable
+from chaingrad.nests import take_apart, take_apart_each
+from chaingrad.ops.composing import floats
+from chaingrad.tracing.tape import earlier, tape_of
 
 Argnums: TypeAlias = int | Sequence[int]
+
+_FOLLOWING = Mode(following=True)
 
 
 class Linearization:
@@ -39,74 +39,137 @@ class Linearization:
         single = not hasattr(argnums, "__len__")
         chosen = [args[i] for i in positions]
         leaves, self.input_tree = take_apart(chosen[0]) if single else take_apart_each(chosen)
-        outer = MODE.get()
-        # The results stay in a graph when something may still differentiate them.
-        self.stays_in_graph = outer.recorder is not None or (
-            outer.recording and (outer.nested or _holds_variable(chosen, leaves))
-        )
-        token = MODE.set(
-            NESTED if outer is DEFAULT else replace(outer, recording=True, nested=True)
-        )
-        try:
-            self.variables = list(map(self._variable, leaves))
-            args, built = list(args), self.input_tree.build(self.variables)
-            for position, argument in zip(positions, [built] if single else built):
-                args[position] = argument
-            result = f(*args, **kwargs)
-            outputs, self.output_tree = take_apart(_stack_scalars(result))
-        finally:
-            MODE.reset(token)
-        self.outputs = list(map(_as_output, outputs))
-        self._steps = steps_behind(self.outputs, self.variables)
-        self._transposed: tuple[list[Any], Steps] | None = None
+        self.variables = variables = list(map(_variable, leaves))
+        args, built = list(args), self.input_tree.build(variables)
+        for position, argument in zip(positions, [built] if single else built):
+            args[position] = argument
 
-    def _variable(self, leaf: Any) -> Value:
-        if not isinstance(leaf, Value):
-            return Value._wrap(as_floats(leaf, "An argument to differentiate by"), True)
-        if self.stays_in_graph:
-            weak = not hasattr(leaf._array, "dtype") or leaf.dtype not in FLOATS
-            variable: Value = astype(leaf, float_type(leaf.dtype)) if weak else identity(leaf)
-        else:
-            variable = Value._wrap(leaf._array.copy() if leaf._lent else leaf._array)
-        variable.requires_grad = True
-        variable._label = leaf._label
-        return variable
+        outer = MODE.get()
+        inner = _FOLLOWING if outer is DEFAULT else outer._replace(recording=True, following=True)
+        token = MODE.set(inner)
+        VARIABLES.update(variables)
+        try:
+            outputs, self.output_tree = take_apart(_stack_scalars(f(*args, **kwargs)))
+        finally:
+            VARIABLES.difference_update(variables)
+            MODE.reset(token)
+        self.outputs = [x if isinstance(x, Value) else _constant(x) for x in outputs]
+
+        self._born = variables[-1].order if variables else -1
+        nodes = behind(self.outputs, self._born)
+        self._steps = steps_fed_by(variables, nodes)
+        self._transposed: tuple[list[Any], Steps] | None = None
+        # Results stay in a graph when something may still differentiate them.
+        passed = [isinstance(x, Node) and x.requires_grad for x in leaves]
+        self._plain = [False] * len(leaves)
+        self._was_passed = self._reads = False
+        if outer.recording and (any(passed) or len(nodes) > len(self._steps.nodes)):
+            read = self._from_elsewhere(self.outputs)
+            if not is_followed([*read, *[x for x in leaves if isinstance(x, Node)]]):
+                self._plain = self.input_tree.in_modules()
+            self._was_passed = any(p and not plain for p, plain in zip(passed, self._plain))
+            self._reads = bool(read)
+
+    def _from_elsewhere(self, results: Sequence[Tensor]) -> list[Node]:
+        """The Values behind `results` that need a gradient and were not made by this run."""
+        nodes, own = (
+            behind([x for x in results if isinstance(x, Node)], self._born),
+            {*self.variables},
+        )
+        return [
+            node
+            for node in nodes
+            if node.requires_grad
+            and node not in own
+            and (node.order < self._born or node.is_state or node in VARIABLES)
+        ]
+
+    def handed_out(self, results: Sequence[Tensor], by_variable: bool = False) -> list[Tensor]:
+        """Values if they depend on one that needs a gradient, and otherwise NumPy."""
+        if not self._was_passed and not any(isinstance(x, Node) for x in results):
+            return list(results)
+        recording = MODE.get().recording
+        if tape_of(results):
+            return [x if recording or not isinstance(x, Node) else stop(x) for x in results]
+        is_open = self._reads or results is not self.outputs
+        in_graph = recording and (self._was_passed or (is_open and self._from_elsewhere(results)))
+        plain = itertools.cycle(self._plain if by_variable else [False])
+        return [
+            (x if isinstance(x, Node) else constant(x))
+            if in_graph and not in_module
+            else data_of(x).copy()
+            for x, in_module in zip(results, plain)
+        ]
 
     def result(self) -> Any:
         """What `f` returned."""
-        if self.stays_in_graph:
-            return self.output_tree.build(self.outputs)
-        return self.output_tree.build([output._array.copy() for output in self.outputs])
+        return self.output_tree.build(self.handed_out(self.outputs))
+
+    def gradients(self, cotangents: Sequence[Tensor]) -> Any:
+        """`pull`, shaped like the arguments."""
+        found = self.handed_out(self.pull(cotangents), by_variable=True)
+        return self.input_tree.build(found, lists=True)
 
     def pull(self, cotangents: Sequence[Tensor]) -> list[Tensor]:
         """Reverse mode: from a gradient per output (None for zero), one per variable."""
-        return self._sweep(self._steps, _seeds(self.outputs, cotangents))
+        in_graph = self._was_passed or (self._reads and not all(self._plain))
+        return self._sweep(self._steps, _seeds(self.outputs, cotangents), in_graph)
 
     def push(self, tangents: Sequence[Tensor]) -> list[Tensor]:
         """Forward mode: from a tangent per variable (None for zero), one per output.
 
         The backward pass is linear in its seed, so running it backward in turn transposes it.
         """
+        in_graph = self._was_passed or self._reads
         if self._transposed is None:
-            self._transposed = self._record_backward_pass()
-        gradients, steps = self._transposed
-        return self._sweep(steps, _seeds(gradients, tangents))
+            probes = [variable(np.ones(y.shape, y.dtype)[()]) for y in self.outputs]
+            seeds = _seeds(self.outputs, probes)
+            with switched(recording=True), undetected(), np.errstate(all="ignore"):
+                if in_graph or tape_of(self.outputs):
+                    found = self._on_values(self._steps, seeds)
+                else:
+                    found = propagate(self._steps, seeds)
+            linear = [g if isinstance(g, Node) else None for g in found.values()]
+            self._transposed = linear, steps_between([g for g in linear if g is not None], probes)
+        linear, steps = self._transposed
+        return self._sweep(steps, _seeds(linear, tangents), in_graph)
 
-    def _record_backward_pass(self) -> tuple[list[Any], Steps]:
-        probes = [Value._wrap(np.ones(y.shape, y.dtype)[()], True) for y in self.outputs]
-        run = gradients_as_values if self.stays_in_graph else propagate
-        with switched(recording=True, detect_nan=False), np.errstate(all="ignore"):
-            found = run(self._steps, _seeds(self.outputs, probes))
-        gradients = [g if isinstance(g, Node) else None for g in found.values()]
-        return gradients, steps_behind([g for g in gradients if g is not None], probes)
-
-    def _sweep(self, steps: Steps, seeds: Gradients) -> list[Tensor]:
-        if self.stays_in_graph or Value in map(type, seeds.values()):
-            with switched(recording=True):
-                found = gradients_as_values(steps, seeds)
+    def _sweep(self, steps: Steps, seeds: Gradients, in_graph: bool) -> list[Tensor]:
+        given = [g for g in seeds.values() if isinstance(g, Node)]
+        if tape_of([*seeds, *given]) or ((in_graph or given) and MODE.get().recording):
+            found = self._on_values(steps, seeds)
         else:
-            found = gradients_as_data(steps, seeds)
+            found = gradients(steps, {k: data_of(g) for k, g in seeds.items()} if given else seeds)
         return list(map(_owned, found.values(), found))
+
+    def _on_values(self, steps: Steps, seeds: Gradients) -> Gradients:
+        """A pass that can itself be differentiated or traced."""
+        if tape := tape_of([*seeds, *seeds.values()]):
+            with np.errstate(all="ignore"):
+                return tape.backward_pass(steps, seeds, _pull_values)
+        return guarded(steps, seeds, _pull_values)
+
+
+def _pull_values(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
+    """Run the rules on nodes in place of arrays, so that the gradient has a graph of its own."""
+    if not any(parent in wanted for parent in node.parents):
+        return ()
+    inputs = [
+        x if parent is None else parent if data_of(parent) is x else earlier(parent, x)
+        for parent, x in zip(node.parents, node.operands)
+    ]
+    return run_rules(node, g, wanted, node, inputs)
+
+
+def _variable(leaf: Any) -> Value:
+    what = "An argument to differentiate by"
+    if isinstance(leaf, Value):
+        return variable(floats(leaf, what))
+    return variable(as_floats(as_operand(leaf, what), what))
+
+
+def _constant(output: Any) -> Value:
+    return constant(as_floats(output, "The result of f"))
 
 
 def _seeds(roots: Sequence[Any], gradients: Sequence[Tensor]) -> Gradients:
@@ -118,7 +181,7 @@ def _seeds(roots: Sequence[Any], gradients: Sequence[Tensor]) -> Gradients:
     return seeds
 
 
-def _owned(g: Tensor, like: Value) -> Tensor:
+def _owned(g: Tensor, like: Any) -> Tensor:
     if g is None:
         return np.zeros(like.shape, like.dtype)[()]
     return g.copy() if type(g) is np.ndarray and not g.flags.writeable else g
@@ -136,15 +199,6 @@ def argument_positions(argnums: Argnums, count: int) -> list[int]:
     return positions
 
 
-def _holds_variable(arguments: Sequence[Any], leaves: Sequence[Any]) -> bool:
-    """Whether the caller passed a Value that needs a gradient, other than a parameter in a nest."""
-    for leaf in leaves:
-        needs_gradient = isinstance(leaf, Node) and leaf.requires_grad
-        if needs_gradient and (not leaf._is_leaf or id(leaf) in map(id, arguments)):
-            return True
-    return False
-
-
 def _stack_scalars(result: Any) -> Any:
     """A list of scalars is a vector."""
     if (
@@ -157,9 +211,3 @@ def _stack_scalars(result: Any) -> Any:
     ):
         return np.stack(result)
     return result
-
-
-def _as_output(output: Any) -> Value:
-    return (
-        output if isinstance(output, Value) else Value._wrap(as_floats(output, "The result of f"))
-    )

@@ -2,7 +2,6 @@
 
 from chaingrad.nn.history import History
 from chaingrad.nn.layers import Dense, Dropout, Perceptron
-from chaingrad.nn.loading import load
 from chaingrad.nn.losses import (
     binary_cross_entropy,
     cross_entropy,
@@ -17,7 +16,7 @@ from chaingrad.nn.model import Model
 from chaingrad.nn.module import Module
 from chaingrad.nn.normalization import BatchNorm, LayerNorm
 from chaingrad.nn.optimizers import SGD, Adam, AdamW, Optimizer
-from chaingrad.nn.sequential import MLP, Sequential
+from chaingrad.nn.sequential import MLP, Sequential, load
 
 __all__ = [
     "MLP",

@@ -1,15 +1,48 @@
 """A user's data, checked and put in the form that a model takes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import reprlib
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from chaingrad.core.arrays import FLOATS, Array, as_array
 from chaingrad.core.node import data_of
+from chaingrad.nn.accuracy import Labels
 from chaingrad.nn.layers import Dense
 from chaingrad.nn.module import Module
+
+
+class Fitted(NamedTuple):
+    """What a model remembers of `fit`."""
+
+    x_columns: Sequence[str] | None = None
+    y_columns: Sequence[str] | None = None
+    labels: Labels = None
+    loss: str | None = None  # only names are kept: a user's function might not pickle
+    metrics: Sequence[str] = ()
+
+
+def columns_of(table: Any) -> list[str] | None:
+    return [str(name) for name in table.columns] if hasattr(table, "columns") else None
+
+
+def in_order(table: Any, columns: Sequence[str] | None, name: str) -> Any:
+    """A table's `columns`, found by their names. One row of a table has them as its index."""
+    if columns is None or not (hasattr(table, "iloc") or hasattr(table, "columns")):
+        return table
+    keys = list(table.columns if hasattr(table, "columns") else table.index)
+    given = list(map(str, keys))
+    if given == list(columns) or (not hasattr(table, "columns") and set(given).isdisjoint(columns)):
+        return table
+    counts, key_of = Counter(given), dict(zip(given, keys))
+    if unclear := [column for column in columns if counts[column] != 1]:
+        raise ValueError(
+            f"This model was fitted with the columns {reprlib.repr(list(columns))}, but {name} "
+            f"lacks or repeats {reprlib.repr(unclear)}. To go by position, pass an array."
+        )
+    return table[[key_of[column] for column in columns]]
 
 
 def dtype_of(model: Module) -> np.dtype[Any]:
@@ -31,7 +64,10 @@ def input_width(model: Module) -> int | None:
     return next((m.n_in for _, m in model.named_modules() if isinstance(m, Dense)), None)
 
 
-def as_samples(model: Module, x: Any, y: Any, prefix: str = "") -> tuple[Array, Array]:
+def as_samples(
+    model: Module, x: Any, y: Any, fitted: Fitted, prefix: str = ""
+) -> tuple[Array, Array]:
+    x, y = in_order(x, fitted.x_columns, f"{prefix}x"), in_order(y, fitted.y_columns, f"{prefix}y")
     inputs, targets = as_inputs(model, x, f"{prefix}x"), _finite(y, f"{prefix}y", dtype_of(model))
     if not targets.ndim or len(inputs) != len(targets):
         raise ValueError(
@@ -54,16 +90,3 @@ def _finite(data: Any, name: str, dtype: np.dtype[Any]) -> Array:
         what = "NaN" if np.isnan(np.atleast_1d(array)[tuple(place)]) else f"inf (as {dtype})"
         raise ValueError(f"{name} holds {what}, first at {name}{place}. Drop or fill such values.")
     return array
-
-
-@contextmanager
-def evaluating(model: Module) -> Iterator[None]:
-    """Eval mode for a block, and then each Module's own mode again."""
-    modes = [(module, module._training) for _, module in model.named_modules()]
-    try:
-        for module, _ in modes:
-            module._training = False
-        yield
-    finally:
-        for module, training in modes:
-            module._training = training

@@ -1,60 +1,54 @@
-"""Seeing how a model ends: in logits, or in a softmax or sigmoid of them."""
+"""Which step made a model's output in this pass: a softmax, a sigmoid, a bare Dense or another."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-
-from chaingrad.core.arithmetic import add, identity, matmul
-from chaingrad.core.arrays import Tensor
-from chaingrad.core.dispatch import TABLE
-from chaingrad.core.indexing import index
-from chaingrad.core.modes import watching
-from chaingrad.core.node import data_of
-from chaingrad.core.op import Op
-from chaingrad.core.structure import astype, reshape, transpose
-from chaingrad.core.value import Value
+from chaingrad.core.arithmetic import identity
+from chaingrad.core.arrays import Settings, Tensor
+from chaingrad.core.indexing import gather
+from chaingrad.core.modes import Watcher, watching
+from chaingrad.core.record import Kind, Record
+from chaingrad.core.structure import astype
 from chaingrad.nn.module import Module
-from chaingrad.ops.activations import rectifier
 from chaingrad.ops.elementwise import logistic
-from chaingrad.ops.probabilities import normalized
-from chaingrad.ops.products import affine
-
-_REARRANGING = (identity, reshape, transpose, index, astype)
-_NOT_SQUASHING = (add, matmul, affine, rectifier, TABLE[np.tanh])
 
 
-def run_watched(model: Module, x: Tensor, plain: bool) -> tuple[Tensor, Any, Tensor]:
-    """The output, the last operation that did more than rearrange, and that one's input.
+class Ending(NamedTuple):
+    output: Tensor
+    op: Record | None = None  # the last step that did more than move numbers about
+    before: Tensor = None  # its operand: for a sigmoid, moved about like the output
+    moved: bool = False
 
-    A `plain` model holds arrays, so its steps are seen only if its input is a Value.
-    """
-    made_by: dict[int, tuple[Op, Sequence[Any], Any]] = {}
 
-    def remember(op: Op, inputs: Sequence[Any], result: Any) -> Any:
-        made_by[id(result)] = (op, inputs, result)
+class _Steps(Watcher):
+    def __init__(self) -> None:
+        # A pass without a graph has no parents to follow. Keeping each result keeps its id unique.
+        self.by_result: dict[int, tuple[Record, Sequence[Tensor], Settings, Tensor]] = {}
+
+    def stepped(
+        self, op: Record, inputs: Sequence[Tensor], settings: Settings, result: Tensor
+    ) -> Tensor:
+        self.by_result[id(result)] = op, inputs, settings, result
         return result
 
-    def before_last_step(value: Any) -> tuple[Any, Tensor]:
-        if id(value) not in made_by:
-            return None, value
-        op, (source, *settings), _ = made_by[id(value)]
-        if op not in _REARRANGING:
-            return op, source
-        last_op, logits = before_last_step(source)
-        if last_op is logistic or (last_op is normalized and op in (identity, astype)):
-            return last_op, op(logits, *settings)
-        return None if last_op is normalized else last_op, value
+    def ending(self, output: Tensor) -> Ending:
+        if id(output) not in self.by_result:
+            return Ending(output)
+        op, (first, *rest), settings, _ = self.by_result[id(output)]
+        copies = op is identity or op is astype
+        moves = op is gather or (
+            op.kind is Kind.REARRANGEMENT and op.differentiates(0) and not rest
+        )
+        if not (copies or moves):
+            return Ending(output, op, first)
+        _, last, before, moved = self.ending(first)
+        if last is logistic or (copies and not moved and last is not None):
+            before = op(before, *rest, **settings)
+        return Ending(output, last, before, moved or not copies)
 
-    with watching(remember):
-        output = model(Value(x, requires_grad=False) if plain else x)
-    return output, *before_last_step(output)
 
-
-def like_probabilities(output: Tensor, last_op: Op | None, squash: Op) -> bool:
-    """Whether a model ends in a softmax or sigmoid that its author wrote out."""
-    p = data_of(output)
-    in_range = last_op not in _NOT_SQUASHING and bool(np.all((p >= 0) & (p <= 1)))
-    if squash is normalized:
-        return in_range and bool(np.allclose(p.sum(-1), 1, atol=1e-4))
-    return in_range
+def run_watched(model: Module, x: Tensor) -> Ending:
+    steps = _Steps()
+    with watching(steps):
+        output = model(x)
+    return steps.ending(output)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from chaingrad.core.arrays import Array, Shape, Tensor
-from chaingrad.core.op import Op
-from chaingrad.ops.probabilities import row_starts
+from chaingrad.core.indexing import Patch, scatter_patches
+from chaingrad.ops.composing import composite, kernel
+from chaingrad.ops.probabilities import log_normalized, row_starts
 
 
 def _class_places(labels: Tensor, shape: Shape) -> Tensor:
@@ -32,13 +33,25 @@ def _residual(logs: Array, places: Array) -> Array:
     return residual
 
 
-class_places = Op("class_places", _class_places, None)
-residual = Op("softmax_minus_labels", _residual, lambda g, out, logs, places: g * np.exp(logs))
+def _one_hot(logs: Tensor, places: Tensor) -> Tensor:
+    ones = Patch(np.ones(places.shape, logs.dtype), places)
+    return scatter_patches((logs.size,), [ones]).reshape(logs.shape)
+
+
+class_places = kernel("class_places", 1, _class_places, None)
+residual = composite(
+    "softmax_minus_labels",
+    _residual,
+    lambda g, out, logs, places: g * np.exp(logs),
+    None,
+    definition=lambda logs, places: np.exp(logs) - _one_hot(logs, places),
+)
 # The gradient goes straight to the logits; their log-probabilities only save computing them again.
-label_loss = Op(
+label_loss = composite(
     "label_loss",
     lambda logits, logs, places: np.add.reduce(logs.take(places)) / -len(places),
     lambda g, out, logits, logs, places: g / len(places) * residual(logs, places),
     None,
     None,
+    definition=lambda logits, logs, places: -np.mean(np.take(log_normalized(logits), places)),
 )

@@ -12,15 +12,16 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from chaingrad.core.arithmetic import gate
 from chaingrad.core.arrays import Array, Tensor, as_array, float_type
-from chaingrad.core.modes import MODE
 from chaingrad.core.node import data_of
+from chaingrad.core.record import StandIn
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value
 from chaingrad.nn import checks
 from chaingrad.nn.module import Module
 from chaingrad.ops.activations import gelu, identity, leaky_relu, relu, sigmoid, softplus, step
 from chaingrad.ops.probabilities import log_softmax, softmax
-from chaingrad.ops.products import affine
+from chaingrad.ops.products import affine, linear
+from chaingrad.tracing.tape import tape_of
 
 Activation: TypeAlias = str | Callable[[Any], Any] | None
 Init: TypeAlias = "str | Callable[[np.random.Generator, tuple[int, int]], ArrayLike] | None"
@@ -60,8 +61,8 @@ def features(layer: Module, x: Any, count: int, dtype: np.dtype[Any] | None = No
     data = data_of(x)
     if type(data) is np.ndarray and data.dtype is dtype and data.ndim and data.shape[-1] == count:
         return x
-    if not isinstance(x, Value):
-        if type(x) is list and any(isinstance(item, Value) for item in x):
+    if not isinstance(x, StandIn):
+        if type(x) is list and any(isinstance(item, StandIn) for item in x):
             x = np.stack(x)
         else:
             x = as_array(x, type(layer).__name__)
@@ -140,7 +141,7 @@ class Dense(Module):
     def forward(self, x: Tensor) -> Tensor:
         weight = self.weight
         x = features(self, x, self.n_in, data_of(weight).dtype)
-        a = x @ weight if self.bias is None else affine(x, weight, self.bias)
+        a = linear(x, weight) if self.bias is None else affine(x, weight, self.bias)
         return a if self.activation is None else self.activation(a)
 
     def _title(self) -> str:
@@ -179,14 +180,14 @@ class Dropout(Module):
         self._rng = np.random.default_rng()
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x if isinstance(x, Value) else as_array(x, "Dropout")
+        x = x if isinstance(x, StandIn) else as_array(x, "Dropout")
         if not self.training or not self.rate:
             return x
-        shape, recorder = x.shape, MODE.get().recorder
-        if recorder is None:
+        shape, tape = x.shape, tape_of([x])
+        if tape is None:
             noise = self._rng.random(shape)
         else:
-            noise = recorder.draw(lambda: self._rng.random(shape)[()], np.ones(shape)[()])
+            noise = tape.draw(lambda: self._rng.random(shape)[()], np.ones(shape)[()])
         return gate(x, noise >= self.rate) / (1 - self.rate)
 
     def _title(self) -> str:

@@ -8,12 +8,11 @@ import numpy as np
 
 from chaingrad.core.arithmetic import where
 from chaingrad.core.arrays import Array, Shape, Tensor
-from chaingrad.core.op import Op
 from chaingrad.core.structure import cast, reshape
 from chaingrad.nn import checks
 from chaingrad.nn.labels import class_places, label_loss
 from chaingrad.ops.activations import softplus
-from chaingrad.ops.composing import composed, floats, one_step, tensor
+from chaingrad.ops.composing import check, composed, composite, floats, one_step, tensor
 from chaingrad.ops.norms import sum_of_squares
 from chaingrad.ops.probabilities import log_normalized
 
@@ -24,7 +23,7 @@ def paired(prediction: Tensor, target: Any) -> Tensor:
     if target.shape != shape:
         if (*target.shape, 1) != shape and target.shape != (*shape, 1):
             raise ValueError(f"The prediction has shape {shape}, but the target {target.shape}.")
-        target = reshape(target, shape)
+        target = reshape(target, shape=shape)
     return cast(target, prediction.dtype)
 
 
@@ -53,9 +52,8 @@ def _probabilities(p: Array, role: str, sums_to_one: bool) -> Array:
     return p
 
 
-# A record, so that the check also runs inside a traced program.
-probabilities = Op("probabilities", _probabilities, lambda g, *_: g, latex="{0}", reach="moves")
-mean_squared_error = Op(
+probabilities = check("probabilities", _probabilities)
+mean_squared_error = composite(
     "mse",
     lambda p, t: (error := (p - t).ravel()).dot(error) / error.size,
     lambda g, out, p, t: g * (2 / p.size) * (p - t),
@@ -81,7 +79,7 @@ def sse(prediction: Tensor, target: Any) -> Tensor:
         5.0
     """
     error = prediction - paired(prediction, target)
-    return sum_of_squares(error, tuple(range(error.ndim)), False)
+    return sum_of_squares(error, axes=tuple(range(error.ndim)), keepdims=False)
 
 
 @one_step
@@ -131,9 +129,9 @@ def softmax_cross_entropy(logits: Tensor, target: Any) -> Tensor:
     """
     target = tensor(target)
     if holds_labels(logits.shape, target.shape):
-        places = class_places(target, logits.shape)
+        places = class_places(target, shape=logits.shape)
         return label_loss(logits, log_normalized(logits), places)
-    weights = probabilities(paired(logits, target), "target", True)
+    weights = probabilities(paired(logits, target), role="target", sums_to_one=True)
     return np.sum(_weighted(weights, log_normalized(logits))) / -math.prod(logits.shape[:-1])
 
 
@@ -145,7 +143,7 @@ def sigmoid_cross_entropy(logits: Tensor, target: Any) -> Tensor:
         >>> print(nn.sigmoid_cross_entropy([-1000.0], [1]))
         1000.0
     """
-    t = probabilities(paired(logits, target), "target", False)
+    t = probabilities(paired(logits, target), role="target", sums_to_one=False)
     return np.mean(_weighted(t, softplus(-logits)) + _weighted(1 - t, softplus(logits)))
 
 
@@ -159,10 +157,10 @@ def cross_entropy(prediction: Tensor, target: Any) -> Tensor:
     """
     target = tensor(target)
     labelled = holds_labels(prediction.shape, target.shape)
-    p = probabilities(prediction, "prediction", True)
+    p = probabilities(prediction, role="prediction", sums_to_one=True)
     if labelled:
-        return -np.mean(np.log(np.take(p, class_places(target, p.shape))))
-    weights = probabilities(paired(p, target), "target", True)
+        return -np.mean(np.log(np.take(p, class_places(target, shape=p.shape))))
+    weights = probabilities(paired(p, target), role="target", sums_to_one=True)
     return np.sum(_weighted_log(weights, p)) / -math.prod(p.shape[:-1])
 
 
@@ -174,8 +172,8 @@ def binary_cross_entropy(prediction: Tensor, target: Any) -> Tensor:
         >>> print(nn.binary_cross_entropy([0.5], [1]).round(6))
         0.693147
     """
-    p = probabilities(prediction, "prediction", False)
-    t = probabilities(paired(p, target), "target", False)
+    p = probabilities(prediction, role="prediction", sums_to_one=False)
+    t = probabilities(paired(p, target), role="target", sums_to_one=False)
     log_of_miss = np.log1p(-where((t == 1) & (p == 1), 0, p))
     return -np.mean(_weighted_log(t, p) + (1 - t) * log_of_miss)
 

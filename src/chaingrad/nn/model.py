@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from chaingrad.core.arrays import Array
-from chaingrad.core.modes import no_grad
 from chaingrad.core.node import data_of
 from chaingrad.files import PathLike
-from chaingrad.nn import checks, weights
-from chaingrad.nn.data import as_inputs, as_samples, evaluating, input_width
+from chaingrad.nn import checks, saving
+from chaingrad.nn.accuracy import labels_in
+from chaingrad.nn.data import Fitted, as_inputs, as_samples, columns_of, in_order, input_width
 from chaingrad.nn.history import History
 from chaingrad.nn.losses import LOSSES
-from chaingrad.nn.module import Module, make_trainable
+from chaingrad.nn.module import Module, evaluating, make_trainable
 from chaingrad.nn.objective import EVALUATION_BATCH, Measure, Objective
 from chaingrad.nn.optimizers import Optimizer
 from chaingrad.nn.summary import Summary
@@ -27,7 +27,12 @@ class Model(Module):
     """A Module whose `forward` takes a batch. Subclass it to get `fit`, `predict` and `save`."""
 
     _rng: np.random.Generator | None = None
-    _fitted_with: dict[str, Any] | None = None
+    _fitted = Fitted()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._fitted.x_columns and args:
+            args = (in_order(args[0], self._fitted.x_columns, "x"), *args[1:])
+        return super().__call__(*args, **kwargs)
 
     def fit(
         self,
@@ -75,28 +80,33 @@ class Model(Module):
         patience = None if patience is None else checks.count(patience, "patience", 0)
         if on_epoch is not None and not callable(on_epoch):
             raise TypeError("on_epoch must be a function of (epoch, figures).")
-        samples, validation = as_samples(self, x, y), None
+        known = self._fitted
+        fitted = Fitted(known.x_columns or columns_of(x), known.y_columns or columns_of(y))
+        samples, validation = as_samples(self, x, y, fitted), None
         if validation_data is not None:
             if not isinstance(validation_data, tuple | list) or len(validation_data) != 2:
                 raise ValueError("validation_data must be a pair (x, y).")
-            validation = as_samples(self, *validation_data, "validation ")
+            validation = as_samples(self, *validation_data, fitted, "validation ")
         make_trainable(self)
         refuse_computed_parameters(self, samples[0])
         metrics = [metrics] if isinstance(metrics, str) else list(metrics or ())
-        objective = Objective(self, loss, metrics, *samples)
+        # One class alone, as in a last round of tuning, does not make the model forget the other.
+        labels = labels_in(samples[1])
+        labels = labels_in(samples[1], known.labels) if len(labels) == 1 else labels
+        objective = Objective(loss, metrics, labels)
         for data in (samples, validation) if validation else (samples,):
-            objective.check_targets(self, *data)
+            objective.check(self, *data)
         stepper = as_optimizer(optimizer, self)
 
         if seed is not None or self._rng is None:
             self._seed_all(np.random.default_rng(seed))
         assert self._rng is not None
-        # Only names are kept: a user's function might not pickle.
         loss_name = next((name for name, f in LOSSES.items() if f is loss), loss)
-        self._fitted_with = {
-            "loss": loss_name if isinstance(loss_name, str) else None,
-            "metrics": [metric for metric in metrics if isinstance(metric, str)],
-        }
+        self._fitted = fitted._replace(
+            labels=labels,
+            loss=loss_name if isinstance(loss_name, str) else None,
+            metrics=[metric for metric in metrics if isinstance(metric, str)],
+        )
         training = Training(self, objective, stepper, samples, validation, batch_size, self._rng)
         try:
             return training.run(epochs, patience, on_epoch, verbose)
@@ -105,10 +115,11 @@ class Model(Module):
 
     def predict(self, x: ArrayLike, *, batch_size: int = EVALUATION_BATCH) -> Array:
         """The outputs as NumPy, computed in batches, in eval mode and with no graph."""
+        x = in_order(x, self._fitted.x_columns, "x")
         rows, size = as_inputs(self, x), checks.count(batch_size, "batch_size")
         if rows.ndim == 1 and len(rows) == input_width(self):
             size = len(rows)  # one sample
-        with no_grad(), evaluating(self):
+        with evaluating(self):
             starts = range(0, max(len(rows), 1), size)
             return np.concatenate([data_of(self(rows[i : i + size])) for i in starts])
 
@@ -121,14 +132,11 @@ class Model(Module):
         metrics: Iterable[Measure] | None = None,
     ) -> dict[str, float]:
         """The loss and the metrics by name. Both default to those that `fit` was given by name."""
-        fitted = self._fitted_with or {"loss": None, "metrics": ()}
-        if (loss := loss or fitted["loss"]) is None:
+        fitted = self._fitted
+        if (loss := loss or fitted.loss) is None:
             raise ValueError('evaluate needs a loss, such as loss="mse": no fit has named one.')
-        inputs, targets = as_samples(self, x, y)
-        objective = Objective(
-            self, loss, fitted["metrics"] if metrics is None else metrics, inputs, targets
-        )
-        return objective.evaluate(self, inputs, targets)
+        objective = Objective(loss, fitted.metrics if metrics is None else metrics, fitted.labels)
+        return objective.evaluate(self, *as_samples(self, x, y, fitted))
 
     def summary(self) -> str:
         """Print a table of the layers and their parameters, and return its text."""
@@ -137,21 +145,15 @@ class Model(Module):
 
     def save(self, path: PathLike) -> None:
         """Write the weights and the architecture as safetensors, atomically."""
-        weights.save(self, path, self._architecture())
+        saving.save(self, path, self._fitted)
 
     def load_weights(self, path: PathLike) -> None:
         """Take the weights from a saved model of the same shape. On any error, none changes."""
-        weights.restore(self, weights.read(path), path)
+        saved, own = saving.restore(self, path), self._fitted
+        self._fitted = saved._replace(loss=own.loss, metrics=own.metrics) if any(saved) else own
 
     def _seed_all(self, rng: np.random.Generator) -> None:
         self._rng = rng
         modules = self.named_modules()
         for (_, module), stream in zip(modules, rng.spawn(len(modules))):
             module._seed(stream)
-
-    def _architecture(self) -> Any:
-        """What `nn.load` can build this model from, or None if any part is a user's."""
-        return None
-
-    def _is_built_in(self) -> bool:
-        return self._architecture() is not None

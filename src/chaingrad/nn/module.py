@@ -1,15 +1,20 @@
 """Module: anything with a `forward`, whose parameters are found in its attributes."""
 
 import copy
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
 
-from chaingrad.core.modes import MODE, call_in_scope
+from chaingrad.core.modes import switched
+from chaingrad.core.scopes import call_in_scope
 from chaingrad.core.value import Value
+from chaingrad.lifting.copying import Substitution
 
 _CONTAINERS = (list, tuple, dict)
+_EVALUATING: ContextVar[frozenset[int]] = ContextVar("evaluating", default=frozenset())
 
 
 class Module:
@@ -30,7 +35,7 @@ class Module:
 
     _training = True
     # In a copy made by `with_parameters`: the places that are parameters, whatever they hold.
-    _held: frozenset[str] = frozenset()
+    _held: frozenset[str]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """The computation. Call the Module itself, so that drawings can group its steps."""
@@ -47,7 +52,9 @@ class Module:
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """Each trainable Value once, under a name such as `layers.0.weight`."""
-        return list(self._distinct(buffers=False).items())
+        return list(
+            distinct(self, lambda x, held: held or (_is_state(x) and x.requires_grad)).items()
+        )
 
     def parameters(self) -> list[Value]:
         """Each trainable Value once."""
@@ -55,12 +62,12 @@ class Module:
 
     def named_state(self) -> dict[str, Any]:
         """What is saved: the parameters, frozen or not, and buffers such as running means."""
-        return self._distinct(buffers=True)
+        return distinct(self, lambda x, held: held or _is_state(x))
 
     def named_modules(self) -> list[tuple[str, "Module"]]:
         """This Module, named "", and each one inside it once."""
-        inside = [(name, item) for name, item, _ in self._walk() if isinstance(item, Module)]
-        return [("", self), *inside]
+        inside = distinct(self, lambda x, held: isinstance(x, Module) and x is not self)
+        return [("", self), *inside.items()]
 
     def zero_grad(self) -> None:
         """Forget every parameter's gradient."""
@@ -71,13 +78,7 @@ class Module:
     @property
     def training(self) -> bool:
         """Whether dropout and batch statistics are on."""
-        now = self._training
-        if (recorder := MODE.get().recorder) is not None:
-            recorder.assume(
-                lambda: self._training == now,
-                f"{self._title()} was recorded in {'train' if now else 'eval'} mode. Trace again.",
-            )
-        return now
+        return self._training and id(self) not in _EVALUATING.get()
 
     @training.setter
     def training(self, training: bool) -> None:
@@ -86,7 +87,7 @@ class Module:
     def train(self, mode: bool = True) -> Self:
         """Switch this Module and those inside it to training mode."""
         for _, module in self.named_modules():
-            module._training = mode
+            module.training = mode
         return self
 
     def eval(self) -> Self:
@@ -96,7 +97,21 @@ class Module:
     def with_parameters(self, parameters: Iterable[Any]) -> Self:
         """A copy that holds `parameters` in place of this Module's, and shares all the rest."""
         new = dict(zip(map(id, self.parameters()), parameters, strict=True))
-        twin: Self = _substituted(self, new, {})
+        modules = [module for _, module in self.named_modules()]
+        twins = [object.__new__(type(module)) for module in modules]
+        _fill(twins, modules, new)
+        for twin, module in zip(twins, modules):
+            places = _places(vars(module), "", set())
+            vars(twin)["_held"] = frozenset(place for place, x in places if id(x) in new)
+        return twins[0]  # type: ignore[return-value]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        state = copy.deepcopy(self.__getstate__(), memo)
+        getattr(twin, "__setstate__", vars(twin).update)(state or {})
+        # A function is its own copy, so one that refers to this Module must be made to follow.
+        held = [self, *(x for _, x, _ in contents(self) if isinstance(x, Module | Value))]
+        replace_state(twin, {id(x): memo[id(x)] for x in held if id(x) in memo})
         return twin
 
     def configuration(self) -> Hashable:
@@ -105,85 +120,88 @@ class Module:
 
         def describe(item: Any) -> Any:
             if isinstance(item, Module):
-                return type(item), item._training
+                return type(item), vars(item).get("_training", True)
             if id(item) in parameters:
                 return parameters[id(item)]
             return item if isinstance(item, int | float | str) else id(item)
 
-        walk = [("", self, False), *self._walk()]
+        walk = [("", self, False), *contents(self)]
         return tuple(
             (name, describe(item)) for name, item, _ in walk if not _is_scratch(name, item)
         )
-
-    def _distinct(self, buffers: bool) -> dict[str, Any]:
-        first: dict[int, tuple[str, Any]] = {}
-        for name, item, held in self._walk():
-            is_state = isinstance(item, Value) and item._is_state
-            if held or (is_state and (buffers or item.requires_grad)):
-                first.setdefault(id(item), (name, item))
-        return dict(first.values())
-
-    def _walk(
-        self, prefix: str = "", seen: set[int] | None = None
-    ) -> Iterator[tuple[str, Any, bool]]:
-        """Everything inside, with its dotted name and whether it is a held parameter."""
-        seen = {id(self)} if seen is None else seen
-        for place, item in _contents(vars(self), "", seen):
-            if not isinstance(item, Module):
-                yield prefix + place, item, place in self._held
-            elif id(item) not in seen:
-                seen.add(id(item))
-                yield prefix + place, item, False
-                yield from item._walk(f"{prefix}{place}.", seen)
 
     def _seed(self, rng: "np.random.Generator") -> None:
         """Take random draws from `rng`. Layers that make any override this."""
 
 
+@contextmanager
+def evaluating(model: Module) -> Iterator[None]:
+    """Eval mode with no graph, for a block and in this thread alone."""
+    token = _EVALUATING.set(_EVALUATING.get() | {id(inner) for _, inner in model.named_modules()})
+    try:
+        with switched(recording=False, updates_in=False):
+            yield
+    finally:
+        _EVALUATING.reset(token)
+
+
 def _is_scratch(name: str, item: Any) -> bool:
     """Bookkeeping and cached results, which do not decide what a Module computes."""
-    own = name.rpartition(".")[2] in ("_held", "_training", "_rng", "_drawn", "_fitted_with")
-    return own or (isinstance(item, Value) and not item._is_state)
+    own = name.rpartition(".")[2] in ("_held", "_training", "_rng", "_drawn", "_fitted")
+    return own or (isinstance(item, Value) and not item.is_state)
 
 
-def _contents(container: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+def _is_state(x: Any) -> bool:
+    return isinstance(x, Value) and x.is_state
+
+
+def contents(
+    module: Module, prefix: str = "", seen: set[int] | None = None
+) -> Iterator[tuple[str, Any, bool]]:
+    """Everything inside, with its dotted name and whether it is a held parameter."""
+    seen = {id(module)} if seen is None else seen
+    held = vars(module).get("_held", ())
+    for place, item in _places(vars(module), "", seen):
+        yield prefix + place, item, place in held
+        if isinstance(item, Module) and id(item) not in seen:
+            seen.add(id(item))
+            yield from contents(item, f"{prefix}{place}.", seen)
+
+
+def distinct(module: Module, wanted: Callable[[Any, bool], bool]) -> dict[str, Any]:
+    """The `wanted` contents, each once and under a name of its own."""
+    found, seen = dict[str, Any](), set()
+    for name, item, held in contents(module):
+        if wanted(item, held) and id(item) not in seen:
+            seen.add(id(item))
+            while name in found:  # as "a.b" is, beside {"a": {"b": ...}}
+                name += "'"
+            found[name] = item
+    return found
+
+
+def _places(container: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
     for key, item in container.items() if isinstance(container, dict) else enumerate(container):
         if not isinstance(item, _CONTAINERS):
             yield f"{prefix}{key}", item
         elif id(item) not in seen:
             seen.add(id(item))
-            yield from _contents(item, f"{prefix}{key}.", seen)
+            yield from _places(item, f"{prefix}{key}.", seen)
 
 
-def _substituted(item: Any, new: dict[int, Any], twins: dict[int, Any]) -> Any:
-    """`item` with the objects in `new`, by id, replaced. Copies only Modules and containers."""
-    if id(item) in new or id(item) in twins:
-        return new[id(item)] if id(item) in new else twins[id(item)]
-    if isinstance(item, Module):
-        twin = twins[id(item)] = object.__new__(type(item))
-        vars(twin).update(_substituted(vars(item), new, twins))
-        twin._held = frozenset(at for at, x in _contents(vars(item), "", set()) if id(x) in new)
-        return twin
-    if isinstance(item, tuple):
-        parts = [_substituted(part, new, twins) for part in item]
-        return type(item)(*parts) if hasattr(item, "_fields") else tuple(parts)
-    if isinstance(item, list | dict):
-        container: Any = copy.copy(item)
-        twins[id(item)] = container
-        for key, part in item.items() if isinstance(item, dict) else enumerate(item):
-            container[key] = _substituted(part, new, twins)
-        return container
-    if isinstance(getattr(item, "__self__", None), Module):  # a bound method
-        return item.__func__.__get__(_substituted(item.__self__, new, twins))
-    return item
+def _fill(twins: Sequence[Module], modules: Sequence[Module], new: dict[int, Any]) -> None:
+    """Give each twin its Module's attributes, with the `new` objects in place, even in closures."""
+    attributes = [dict(vars(module)) for module in modules]
+    new = new | {id(module): twin for module, twin in zip(modules, twins) if module is not twin}
+    substituted = Substitution(attributes, new, kept=modules)(attributes)
+    for twin, own in zip(twins, substituted):
+        vars(twin).update(own)
 
 
 def replace_state(module: Module, new: dict[int, Any]) -> None:
     """Put other objects, by id, in the places where `module` keeps its state."""
     modules = [inner for _, inner in module.named_modules()]
-    twins = {id(inner): inner for inner in modules}
-    for inner in modules:
-        vars(inner).update(_substituted(dict(vars(inner)), new, dict(twins)), _held=frozenset())
+    _fill(modules, modules, new)
 
 
 def make_trainable(module: Module) -> None:
@@ -191,3 +209,5 @@ def make_trainable(module: Module) -> None:
     plain = [(name, x) for name, x in module.named_state().items() if not isinstance(x, Value)]
     if plain:
         replace_state(module, {id(x): Value(x, name=name.rpartition(".")[2]) for name, x in plain})
+        for _, inner in module.named_modules():
+            vars(inner).pop("_held", None)

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from chaingrad.core.arrays import Shape, Tensor
-from chaingrad.core.modes import MODE, no_grad
+from chaingrad.core.modes import no_grad
 from chaingrad.core.node import data_of
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value
 from chaingrad.nn import checks
 from chaingrad.nn.layers import features
 from chaingrad.nn.module import Module
+from chaingrad.tracing.tape import tape_of
 
 
 class Normalization(Module):
@@ -62,7 +63,7 @@ class BatchNorm(Normalization):
     """
 
     def __init__(
-        self, n: int, momentum: float = 0.1, eps: float = 1e-5, *, dtype: DTypeLike = np.float64
+        self, n: int, *, momentum: float = 0.1, eps: float = 1e-5, dtype: DTypeLike = np.float64
     ) -> None:
         super().__init__(n, eps, dtype=dtype)
         self.momentum = checks.number(momentum, "momentum", below=np.nextafter(1, 2))
@@ -85,5 +86,5 @@ class BatchNorm(Normalization):
         return self._scaled(centered, variance)
 
     def _read(self, statistic: Value, x: Any) -> Tensor:
-        plain = not isinstance(self.weight, Value) and MODE.get().recorder is None
+        plain = not isinstance(self.weight, Value) and tape_of([x]) is None
         return cast(data_of(statistic) if plain else statistic, x.dtype)

@@ -1,140 +1,140 @@
-"""A model's loss and metrics, fitted to whether the model ends in logits or in probabilities."""
+"""A model's loss and metrics. Each pass says for itself whether it gave logits or probabilities."""
 
-import contextlib
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from chaingrad.core.arrays import Array, Tensor
-from chaingrad.core.modes import no_grad, watching
 from chaingrad.core.node import data_of
-from chaingrad.core.op import Op
-from chaingrad.core.value import Value
+from chaingrad.core.value import Value, constant
 from chaingrad.nn import checks, losses
-from chaingrad.nn.data import evaluating
-from chaingrad.nn.endings import like_probabilities, run_watched
+from chaingrad.nn.accuracy import Labels, accuracy
+from chaingrad.nn.endings import Ending, run_watched
 from chaingrad.nn.layers import name_of
-from chaingrad.nn.module import Module
+from chaingrad.nn.module import Module, evaluating
+from chaingrad.nn.pairing import pairing
 from chaingrad.ops.elementwise import logistic
-from chaingrad.ops.probabilities import normalized
+from chaingrad.ops.probabilities import log_normalized, normalized
+from chaingrad.ops.products import affine, linear
 
 Measure: TypeAlias = str | Callable[[Any, Any], Any]
 
 EVALUATION_BATCH = 1024
-# For each loss on probabilities: the step that makes them, and the same loss on that step's input.
-_ON_LOGITS: dict[Any, tuple[Op, Any]] = {
+# For each loss over classes: the step that makes its probabilities, and the loss on logits.
+_OVER_CLASSES: dict[Any, tuple[Any, Any]] = {
     losses.cross_entropy: (normalized, losses.softmax_cross_entropy),
+    losses.softmax_cross_entropy: (normalized, losses.softmax_cross_entropy),
     losses.binary_cross_entropy: (logistic, losses.sigmoid_cross_entropy),
+    losses.sigmoid_cross_entropy: (logistic, losses.sigmoid_cross_entropy),
 }
-_BINARY = (losses.binary_cross_entropy, losses.sigmoid_cross_entropy)
+
+
+class Scores(NamedTuple):
+    output: Tensor
+    loss: Callable[[Any, Any], Any]  # the form of the loss that suits this pass
+    for_loss: Tensor
+    threshold: float | None  # between two classes, where the loss or the last step sets one
 
 
 class Objective:
-    """Runs the model once on `x`, to see how it ends."""
+    """`labels` are those of the data that the model was fitted to."""
 
-    def __init__(
-        self, model: Module, loss: Measure, metrics: Iterable[Measure], x: Array, y: Array
-    ) -> None:
-        self._plain = not any(isinstance(p, Value) for p in model.parameters()[:1])
-        with no_grad(), evaluating(model), np.errstate(all="ignore"):
-            output, last_op, _ = run_watched(model, x[:32], self._plain)
-
-        def function(measure: Measure, known: dict[str, Any], what: str) -> Any:
-            if not callable(measure):
-                return checks.choice(measure, known, what)
-            return measure if measure in losses.LOSSES.values() else _paired(measure, output, y)
-
-        known = {"accuracy": self._accuracy, "mae": losses.mae, "mse": losses.mse}
-        self.loss = function(loss, losses.LOSSES, "loss")
+    def __init__(self, loss: Measure, metrics: Iterable[Measure], labels: Labels) -> None:
+        self.loss = _function(loss, losses.LOSSES, "loss")
+        self.is_built_in = self.loss in losses.LOSSES.values()
         self.metrics: dict[str, Any] = {}
         for metric in [metrics] if isinstance(metrics, str) else metrics:
             name = name_of(metric) if callable(metric) else metric
             if name in ("loss", *self.metrics):
                 raise ValueError(f"Two figures would be named {name!r}. Rename a metric.")
-            self.metrics[name] = function(metric, known, "metric")
-        self._undoes_last_step = False
-        squashed = last_op in (normalized, logistic)
-        if self.loss in _ON_LOGITS:
-            squash, on_logits = _ON_LOGITS[self.loss]
-            self._undoes_last_step = last_op is squash
-            if last_op is squash or not (squashed or like_probabilities(output, last_op, squash)):
-                self.loss = on_logits
-        elif squashed and self.loss in (losses.softmax_cross_entropy, losses.sigmoid_cross_entropy):
+            known = {"accuracy": accuracy, "mae": losses.mae, "mse": losses.mse}
+            self.metrics[name] = _function(metric, known, "metric")
+        self._labels = labels
+        self._watches = self.loss in _OVER_CLASSES or accuracy in self.metrics.values()
+
+    def scores(self, model: Module, x: Tensor, training: bool = False) -> Scores:
+        if not self._watches:
+            return Scores(output := model(x), self.loss, output, None)
+        return self._scores(run_watched(model, x), training)
+
+    def _scores(self, ending: Ending, training: bool) -> Scores:
+        output, op, before, moved = ending
+        if op in (normalized, log_normalized) and before.shape[-1] == 1:
             raise ValueError(
-                f"{name_of(self.loss)} takes logits, but this model ends in {last_op.name}. Use "
+                f"This model ends in a {op.name} over one unit, which never changes. "
+                "Use a sigmoid, or a unit for each class."
+            )
+        if self.loss not in _OVER_CLASSES:
+            is_tanh = op is not None and op.forward is np.tanh
+            unsure = op in (affine, linear) and not self.is_built_in
+            threshold = 0.5 if op is logistic else 0.0 if is_tanh else np.nan if unsure else None
+            return Scores(output, self.loss, output, threshold)
+        squash, on_logits = _OVER_CLASSES[self.loss]
+        squashed = op is squash and (op is logistic or not moved)
+        if self.loss is on_logits and op in (normalized, logistic) and (training or not squashed):
+            raise ValueError(
+                f"{name_of(self.loss)} takes logits, but this model ends in {op.name}. Use "
                 "cross_entropy or binary_cross_entropy, or remove the output activation."
             )
-
-    def scores(self, model: Module, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The model's output, and what the loss takes."""
-        if not self._undoes_last_step:
-            output = model(x)
-            return output, output
-        output, _, logits = run_watched(model, x, self._plain)
-        return output, logits
+        if squashed:
+            return Scores(output, on_logits, before, 0.5)
+        are_logs = op is log_normalized and squash is normalized and not moved
+        if self.loss is on_logits or op in (affine, linear) or are_logs:
+            return Scores(output, on_logits, output, 0.0)
+        return Scores(output, self.loss, output, 0.5)
 
     def evaluate(self, model: Module, x: Array, y: Array) -> dict[str, float]:
-        with no_grad(), evaluating(model):
-            batches = [
-                tuple(map(data_of, self.scores(model, x[start : start + EVALUATION_BATCH])))
-                for start in range(0, len(x), EVALUATION_BATCH)
-            ]
-            output, scores = map(np.concatenate, zip(*batches))
-            loss = self.loss(scores if self.is_built_in else Value._wrap(scores), y)
-            return {"loss": _as_float(loss, "The loss"), **self.measure(output, y)}
+        if self._watches and not all(isinstance(p, Value) for p in model.parameters()):
+            model = model.with_parameters(constant(data_of(p)) for p in model.parameters())
+        with evaluating(model):
+            starts = range(0, len(x), EVALUATION_BATCH)
+            passes = [self.scores(model, x[i : i + EVALUATION_BATCH]) for i in starts]
+            output = np.concatenate([data_of(each.output) for each in passes])
+            if len({each.loss for each in passes}) == 1:
+                scores = np.concatenate([data_of(each.for_loss) for each in passes])
+                loss = passes[0].loss(scores if self.is_built_in else constant(scores), y)
+            else:  # these are all means
+                parts = zip(passes, np.split(y, starts[1:]))
+                loss = sum(each.loss(each.for_loss, t) * len(t) for each, t in parts) / len(y)
+            return {
+                "loss": _as_float(loss, "The loss"),
+                **self.measure(output, y, passes[0].threshold),
+            }
 
-    def measure(self, output: Array, y: Array) -> dict[str, float]:
-        return {name: _as_float(f(output, y), name) for name, f in self.metrics.items()}
+    def measure(self, output: Array, y: Array, threshold: float | None) -> dict[str, float]:
+        return {
+            name: self._accuracy(output, y, threshold)
+            if f is accuracy
+            else _as_float(f(output, y), name)
+            for name, f in self.metrics.items()
+        }
 
-    @property
-    def is_built_in(self) -> bool:
-        return self.loss in losses.LOSSES.values()
+    def _accuracy(self, output: Array, y: Array, threshold: float | None) -> float:
+        binary = _OVER_CLASSES.get(self.loss, (None,))[0] is logistic
+        return accuracy(output, y, threshold, self._labels, binary)
 
-    def check_targets(self, model: Module, x: Array, y: Array) -> None:
+    def check(self, model: Module, x: Array, y: Array) -> None:
         """Raise now what a later batch would raise."""
-        with no_grad(), evaluating(model), np.errstate(all="ignore"):
-            output, scores = map(data_of, self.scores(model, x[:2]))
+        with evaluating(model), np.errstate(all="ignore"):
+            output, loss, scores, threshold = self._scores(run_watched(model, x[:2]), False)
             if np.shape(output)[:1] != (len(x[:2]),):
                 raise ValueError(
                     f"The model turned {len(x[:2])} samples into shape {np.shape(output)}."
                 )
-            if self.is_built_in:
-                for start in range(0, len(y), 8 * EVALUATION_BATCH):
-                    targets = y[start : start + 8 * EVALUATION_BATCH]
-                    self.loss(
-                        np.broadcast_to(scores[0], (len(targets), *scores.shape[1:])), targets
-                    )
-            self.measure(output, y[:2])
-
-    def _accuracy(self, output: Array, y: Array) -> Any:
-        if output.ndim > 1 and output.shape[-1] > 1 and self.loss not in _BINARY:
-            labels = y if losses.holds_labels(output.shape, y.shape) else y.argmax(-1)
-            return np.mean(output.argmax(-1) == labels.reshape(output.shape[:-1]))
-        on_logits = self.loss is losses.sigmoid_cross_entropy and not self._undoes_last_step
-        threshold = 0 if on_logits or np.min(y) < 0 else 0.5
-        return np.mean((output > threshold) == (losses.paired(output, y) > 0.5))
+            for start in range(0, len(y) if self.is_built_in else 0, 8 * EVALUATION_BATCH):
+                targets = y[start : start + 8 * EVALUATION_BATCH]
+                loss(
+                    np.broadcast_to(data_of(scores)[0], (len(targets), *scores.shape[1:])), targets
+                )
+            if accuracy in self.metrics.values():
+                self._accuracy(data_of(output), y[:2], threshold)
 
 
-def _paired(measure: Callable[..., Any], output: Tensor, y: Array) -> Callable[..., Any]:
-    """Keep a user's function from broadcasting `(n, 1)` against `(n,)` into n² pairs."""
-    shape = np.shape(output)[1:]
-    if {shape, y.shape[1:]} != {(), (1,)}:
-        return measure
-    shapes = set()
-
-    def note(op: Op, inputs: Sequence[Any], result: Any) -> Any:
-        shapes.add(result.shape)
-        return result
-
-    # It may already pair them up itself, so a made-up batch shows what it does.
-    n = 13
-    prediction = Value(np.full((n, *shape), 0.5), requires_grad=False)
-    with watching(note), np.errstate(all="ignore"), contextlib.suppress(Exception):
-        measure(prediction, np.resize(y[:n], (n, *y.shape[1:])))
-    if (n, n) not in shapes:
-        return measure
-    return lambda prediction, target: measure(prediction, target.reshape(prediction.shape))
+def _function(measure: Measure, known: dict[str, Any], what: str) -> Any:
+    if not callable(measure):
+        return checks.choice(measure, known, what)
+    return measure if measure in losses.LOSSES.values() else pairing(measure)
 
 
 def _as_float(result: Any, what: str) -> float:

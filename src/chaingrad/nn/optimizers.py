@@ -2,19 +2,34 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, ParamSpec, TypeAlias
 
 import numpy as np
 
 from chaingrad.core.arrays import Tensor
-from chaingrad.core.modes import MODE
+from chaingrad.core.node import data_of, grad_of, replace_data
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value
-from chaingrad.functional.trees import join, split_like
+from chaingrad.nests import join, split_like
 from chaingrad.nn import checks
 from chaingrad.ops.norms import euclidean
+from chaingrad.tracing.tape import tape_of
 
+P = ParamSpec("P")
 Rate: TypeAlias = float | Callable[[int], float]
+
+
+def all_at_once(change: Callable[P, None]) -> Callable[P, None]:
+    """A change that can be repeated is finished even if Ctrl-C comes in the middle of it."""
+
+    def finished(*args: P.args, **kwargs: P.kwargs) -> None:
+        try:
+            change(*args, **kwargs)
+        except KeyboardInterrupt:
+            change(*args, **kwargs)
+            raise
+
+    return finished
 
 
 class Optimizer:
@@ -33,7 +48,7 @@ class Optimizer:
         self, parameters: Iterable[Value], lr: Rate, weight_decay: float, clip_norm: float | None
     ) -> None:
         given = [parameters] if isinstance(parameters, Value) else list(parameters)
-        if not given or not all(isinstance(p, Value) and p._is_state for p in given):
+        if not given or not all(isinstance(p, Value) and p.is_state for p in given):
             raise ValueError(
                 f"{type(self).__name__} needs one or more leaf Values, such as model.parameters()."
             )
@@ -51,20 +66,30 @@ class Optimizer:
 
     def step(self) -> None:
         """Move the parameters against their `.grad`."""
-        if MODE.get().recorder is not None:
+        if tape_of(()):
             raise TypeError("step() reads .grad and cannot be traced. Model.fit records it itself.")
-        gradient = join([p.grad if p._grad is None else p._grad for p in self.parameters])
-        vector, *self.moments = self.update(self.vector(), gradient, self.moments, self.rates())
-        self.steps += 1
-        self.store(vector)
+        gradient = join([p.grad if grad_of(p) is None else grad_of(p) for p in self.parameters])
+        self.arrive(
+            self.update(self.vector(), gradient, self.moments, self.rates()), self.steps + 1
+        )
+
+    def add(self, parameters: Iterable[Value]) -> None:
+        """Train these too, from now on."""
+        self.parameters = list(dict.fromkeys([*self.parameters, *parameters]))
+        size = self.vector().size
+        self.moments = [np.pad(moment, (0, size - moment.size)) for moment in self.moments]
 
     def vector(self) -> Tensor:
-        return join([parameter._array for parameter in self.parameters])
+        return join([data_of(parameter) for parameter in self.parameters])
 
-    def store(self, vector: Tensor) -> None:
+    @all_at_once
+    def arrive(self, state: Sequence[Tensor], steps: int) -> None:
+        """Take on the vector and the moments that `update` gave."""
+        vector, *self.moments = state
+        self.steps = steps
         for parameter, part in zip(self.parameters, split_like(vector, self.parameters)):
             if parameter.requires_grad:
-                parameter._replace(cast(part, parameter.dtype))
+                replace_data(parameter, cast(part, parameter.dtype))
 
     def rates(self) -> tuple[float, ...]:
         """The numbers that change from step to step."""
@@ -77,7 +102,7 @@ class Optimizer:
     ) -> tuple[Tensor, ...]:
         """The next vector and moments. It changes nothing, so that `fit` can record it."""
         if self.clip_norm is not None:
-            norm = euclidean(gradient, (0,), False)
+            norm = euclidean(gradient, axes=(0,), keepdims=False)
             gradient = gradient * np.minimum(self.clip_norm / (norm + 1e-6), 1)
         if self.weight_decay:
             vector, gradient = self._decay(vector, gradient, rates[0])

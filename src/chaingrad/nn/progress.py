@@ -1,6 +1,7 @@
 """A progress bar at a terminal or in a notebook, and one closing line in a log."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,9 +15,13 @@ def progress(epochs: int, verbose: bool) -> Iterator[Callable[[dict[str, float]]
         return
     from tqdm import tqdm
 
+    class Bar(tqdm):  # type: ignore[type-arg]
+        """tqdm's own lock is multiprocessing's, and making one fixes the start method."""
+
+    Bar.set_lock(threading.RLock())
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     done, latest, began = 0, "", time.monotonic()
-    with tqdm(total=epochs, unit="epoch", disable=not watched) as bar:
+    with Bar(total=epochs, unit="epoch", disable=not watched) as bar:
 
         def advance(figures: dict[str, float]) -> None:
             nonlocal done, latest

@@ -10,10 +10,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from chaingrad.core.arrays import Tensor
-from chaingrad.nn.layers import ACTIVATIONS, Activation, Dense, Dropout, as_activation, name_of
+from chaingrad.core.node import data_of, replace_data
+from chaingrad.files import PathLike
+from chaingrad.nn.architecture import MODELS
+from chaingrad.nn.layers import Activation, Dense, as_activation, name_of
 from chaingrad.nn.model import Model
 from chaingrad.nn.module import Module
-from chaingrad.nn.normalization import BatchNorm, LayerNorm, Normalization
+from chaingrad.nn.normalization import Normalization
+from chaingrad.nn.saving import rebuild
 
 
 class Sequential(Model):
@@ -39,7 +43,7 @@ class Sequential(Model):
         if dense and all(layer.weight.dtype == np.float32 for layer in dense):
             for norm in modules:
                 for value in norm.named_state().values() if isinstance(norm, Normalization) else ():
-                    value._replace(value._array.astype(np.float32))
+                    replace_data(value, data_of(value).astype(np.float32))
         if seed is not None:
             rng = np.random.default_rng(seed)
             for layer in dense:
@@ -54,12 +58,6 @@ class Sequential(Model):
     def __repr__(self) -> str:
         parts = [repr(x) if isinstance(x, Module) else name_of(x) for x in self.layers]
         return f"{type(self).__name__}([{', '.join(parts)}])"
-
-    def _architecture(self) -> Any:
-        layers = list(map(_describe, self.layers))
-        if type(self) not in (Sequential, MLP) or "forward" in vars(self) or None in layers:
-            return None
-        return {"type": type(self).__name__, "layers": layers}
 
 
 class MLP(Sequential):
@@ -91,31 +89,17 @@ class MLP(Sequential):
         self._seed_all(rng)
 
 
-def _describe(layer: Any) -> dict[str, Any] | None:
-    """A layer's type and settings as JSON, or None if it is a user's."""
-    kind = type(layer)
-    if isinstance(layer, Model):
-        description: dict[str, Any] | None = layer._architecture()
-        return description
-    if name := next((name for name, f in ACTIVATIONS.items() if f is layer), None):
-        return {"type": "activation", "name": name}
-    if kind not in _SETTINGS or "forward" in vars(layer):
-        return None
-    settings = {setting: getattr(layer, setting) for setting in _SETTINGS[kind]}
-    if kind is Dense:
-        activation = layer.activation and _describe(layer.activation)
-        if layer.activation is not None and (activation or {}).get("type") != "activation":
-            return None
-        settings |= {
-            "activation": activation and activation["name"],
-            "bias": layer.bias is not None,
-        }
-    return {"type": kind.__name__, **settings}
+MODELS.update(Sequential=Sequential, MLP=MLP)
 
 
-_SETTINGS = {
-    Dense: ("n_in", "n_out"),
-    Dropout: ("rate",),
-    LayerNorm: ("n", "eps"),
-    BatchNorm: ("n", "momentum", "eps"),
-}
+def load(path: PathLike) -> Sequential:
+    """The model that `save` wrote, in eval mode.
+
+    Examples:
+        >>> nn.MLP([2, 3]).save("model.safetensors")
+        >>> nn.load("model.safetensors")
+        MLP([Dense(2 -> 3)])
+    """
+    model: Sequential
+    model, model._fitted = rebuild(path)
+    return model.eval()

@@ -3,39 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from chaingrad.core.arrays import Array
-from chaingrad.core.backward import steps_behind
+from chaingrad.core.backward import behind
+from chaingrad.core.modes import switched
+from chaingrad.core.node import data_of
 from chaingrad.core.value import Value
 from chaingrad.nn import checks, losses
 from chaingrad.nn.history import History
-from chaingrad.nn.module import Module
+from chaingrad.nn.module import Module, contents, evaluating
 from chaingrad.nn.objective import Objective
 from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer
 from chaingrad.nn.progress import progress
-from chaingrad.nn.steps import choose_steps
+from chaingrad.nn.steps import Checkpoint, choose_steps
 
 _SHUFFLED_ROWS = 4096  # rows gathered at a time, so that the data is never copied whole
-
-
-class Checkpoint:
-    """A model's and an optimiser's state. Neither is ever written to, so this copies nothing."""
-
-    def __init__(self, state: Iterable[Value], optimizer: Any) -> None:
-        self._arrays = [(v, v._array.copy() if v._lent else v._array) for v in state]
-        self._optimizer = optimizer if isinstance(optimizer, Optimizer) else None
-        self._progress = self._optimizer and (optimizer.steps, optimizer.moments)
-
-    def restore(self) -> None:
-        for value, data in self._arrays:
-            value._replace(data)
-        if self._optimizer and self._progress:
-            self._optimizer.steps, self._optimizer.moments = self._progress
 
 
 @dataclass
@@ -64,13 +51,14 @@ class Training:
                     history[name].append(figure)
                 advance(figures)
                 if patience is not None and (best is None or watched[-1] < watched[best_epoch - 1]):
-                    best, best_epoch = Checkpoint(self._state, self.optimizer), epoch
+                    best, best_epoch = Checkpoint(self._steps.state, self.optimizer), epoch
                 if on_epoch is not None:
-                    settings = self._settings()
+                    settings, trained = self._settings(), set(self.model.parameters())
                     answer = on_epoch(epoch, figures)
                     if answer is True or answer is np.True_:
                         break
                     if self._settings() != settings:  # a recording would keep the old ones
+                        self._train_also([p for p in self.model.parameters() if p not in trained])
                         self._prepare()
                 if patience is not None and epoch - best_epoch >= max(patience, 1):
                     break
@@ -79,8 +67,13 @@ class Training:
         return history
 
     def _prepare(self) -> None:
-        self._state = list(self.model.train().named_state().values())
-        self._steps = choose_steps(self.model, self.objective, self.optimizer)
+        self._steps = choose_steps(self.model.train(), self.objective, self.optimizer)
+
+    def _train_also(self, parameters: list[Value]) -> None:
+        if parameters and not hasattr(self.optimizer, "add"):
+            raise TypeError("on_epoch added or unfroze parameters, but the optimizer has no add().")
+        if parameters:
+            self.optimizer.add(parameters)
 
     def _settings(self) -> Any:
         changing = ("lr", "steps", "moments", "parameters")
@@ -90,7 +83,7 @@ class Training:
     def _epoch(self, epoch: int) -> dict[str, float]:
         x, y = self.samples
         order = self.rng.permutation(len(x))
-        before = Checkpoint(self._state, self.optimizer)
+        before = Checkpoint(self._steps.state, self.optimizer)
         with np.errstate(all="ignore"):
             batch_losses, outputs = self._steps.run(self._batches(order))
             sizes = np.minimum(
@@ -98,7 +91,7 @@ class Training:
             )
             summed = self.objective.loss is losses.sse
             loss = float(np.sum(batch_losses) if summed else np.dot(batch_losses, sizes / len(x)))
-            weights = np.concatenate([value._array for value in self._state], None)
+            weights = np.concatenate([data_of(value) for value in self._steps.state], None)
             if not math.isfinite(loss) or not np.isfinite(weights).all():
                 before.restore()
                 raise FloatingPointError(
@@ -108,7 +101,9 @@ class Training:
                 )
             figures = {"loss": loss}
             if outputs:
-                figures |= self.objective.measure(np.concatenate(outputs), y[order])
+                figures |= self.objective.measure(
+                    np.concatenate(outputs), y[order], self._steps.threshold
+                )
             if self.validation:
                 held_out = self.objective.evaluate(self.model, *self.validation)
                 figures |= {f"val_{name}": figure for name, figure in held_out.items()}
@@ -140,12 +135,13 @@ def refuse_computed_parameters(model: Module, x: Array) -> None:
     """`self.w = cg.Value(...) * 0.1` looks like a parameter, but would never be trained."""
     computed = {
         item: name
-        for name, item, _ in model._walk()
-        if isinstance(item, Value) and item.requires_grad and not item._is_leaf
+        for name, item, _ in contents(model)
+        if isinstance(item, Value) and item.requires_grad and item.parents
     }
     if computed:
-        output = model.eval()(x[:2])
-        for node in steps_behind([output]).nodes if isinstance(output, Value) else ():
+        with evaluating(model), switched(recording=True):
+            output = model(x[:2])
+        for node in behind([output]) if isinstance(output, Value) else ():
             if node in computed:
                 raise ValueError(
                     f"{computed[node]} was computed from other Values before forward ran, so it "

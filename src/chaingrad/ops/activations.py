@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from chaingrad.core.arithmetic import flat, gate, where
+from chaingrad.core.arithmetic import flat, gate, stop, where
 from chaingrad.core.arrays import Tensor
 from chaingrad.core.dispatch import TABLE
-from chaingrad.core.op import Op
 from chaingrad.core.value import Value
-from chaingrad.ops.composing import composed, floats, one_step
+from chaingrad.ops.composing import composed, composite, floats, one_step
 from chaingrad.ops.elementwise import logistic, sigmoid_slope
 from chaingrad.ops.selection import maximum, minimum
 
@@ -34,14 +33,21 @@ def _gelu_rule(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * ((z * z * (3 * _GELU_CUBIC) + _GELU_LINEAR) * z * sigmoid_slope(u) + logistic(u))
 
 
-_gelu = Op("gelu", lambda x: logistic(_gelu_gate(x)[1]) * x, _gelu_rule)
-rectifier = Op("relu", _rectify, lambda g, out, x: gate(g, x > 0.0))
-_softplus = Op(
+_gelu = composite("gelu", lambda x: logistic(_gelu_gate(x)[1]) * x, _gelu_rule)
+rectifier = composite(
+    "relu", _rectify, lambda g, out, x: gate(g, x > 0.0), definition=lambda x: maximum(x, 0.0)
+)
+_softplus = composite(
     "softplus",
     lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     lambda g, out, x: g * logistic(x),
 )
-_step = Op("step", lambda x: np.heaviside(x, x.dtype.type(0)), flat)
+_step = composite(
+    "step",
+    lambda x: np.heaviside(x, x.dtype.type(0)),
+    flat,
+    definition=lambda x: np.sign(maximum(x, 0)),
+)
 TABLE["relu"], TABLE["sigmoid"] = rectifier, logistic
 
 
@@ -130,4 +136,4 @@ def stop_gradient(x: Tensor) -> Tensor:
         >>> print(cg.grad(lambda x: x * cg.stop_gradient(x))(3.0))
         3.0
     """
-    return x.detach() if isinstance(x, Value) else x
+    return x.detach() if isinstance(x, Value) else stop(x)

@@ -6,23 +6,24 @@ from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Protocol, cast, overload
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from chaingrad.core import structure
+from chaingrad.core.arithmetic import passes
 from chaingrad.core.arrays import (
-    FLOAT64,
     FLOATS,
     Array,
+    Axis,
     Shape,
     Tensor,
-    as_array,
     as_floats,
+    as_operand,
     float_type,
 )
-from chaingrad.core.methods import Axis
-from chaingrad.core.modes import call_in_scope
-from chaingrad.core.node import Node
+from chaingrad.core.indexing import Key
+from chaingrad.core.record import Kind, Record, Rule, StandIn
+from chaingrad.core.scopes import call_in_scope
 from chaingrad.core.value import Value
 
 P = ParamSpec("P")
@@ -55,16 +56,30 @@ def one_step(function: Callable[Concatenate[Tensor, P], Tensor]) -> Composed[P]:
     return cast("Composed[P]", function)
 
 
+def composite(name: str, forward: Rule, *rules: Rule | None, **options: Any) -> Record:
+    return Record(name, Kind.COMPOSITE, forward, *rules, **options)
+
+
+def kernel(name: str, trailing: int, forward: Rule, *rules: Rule | None, **options: Any) -> Record:
+    return Record(name, Kind.KERNEL, forward, *rules, trailing=trailing, **options)
+
+
+def check(name: str, forward: Rule) -> Record:
+    """A record that returns its operand or raises, so that a traced program checks it too."""
+    return Record(name, Kind.REARRANGEMENT, forward, passes, latex="{0}")
+
+
 def floats(x: Any, name: str) -> Tensor:
-    """A Value or a float array as it is, and any other real numbers as floats."""
-    if isinstance(x, Node):
-        return x if getattr(x._array, "dtype", None) is FLOAT64 else _traced_floats(x)
-    return x if isinstance(x, np.ndarray) and x.dtype in FLOATS else as_floats(x, name)
+    """Floats as they are, in a stand-in or an array, and any other real numbers as floats."""
+    if isinstance(x, StandIn):
+        dtype = x.dtype  # type: ignore[attr-defined]
+        return x if dtype.kind == "f" else structure.cast(x, float_type(dtype))
+    return x if type(x) is np.ndarray and x.dtype in FLOATS else as_floats(x, name)
 
 
-def _traced_floats(x: Tensor) -> Tensor:
-    """In `trace` a Value may hold integers or a Python number."""
-    return structure.cast(structure.typed(x), float_type(x.dtype))
+def tensor(x: Any) -> Tensor:
+    """`x` as something with a shape: a stand-in as it is, and anything else as an array."""
+    return x if isinstance(x, StandIn) else np.asarray(as_operand(x, "NumPy on a Value"))
 
 
 def as_rows(x: Tensor, axes: Shape) -> Tensor:
@@ -73,12 +88,22 @@ def as_rows(x: Tensor, axes: Shape) -> Tensor:
         return x
     rest = tuple([axis for axis in range(x.ndim) if axis not in axes])
     shape = (*[x.shape[axis] for axis in rest], math.prod([x.shape[axis] for axis in axes]))
-    return structure.reshape(structure.transpose(x, rest + axes), shape)
+    return structure.reshape(structure.transpose(x, axes=rest + axes), shape=shape)
 
 
-def tensor(x: Any) -> Tensor:
-    """`x` as something with a shape: a Value as it is, and anything else as an array."""
-    return x if isinstance(x, Node) else as_array(x, "NumPy on a Value")
+def flat_or_along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
+    """`x` and a non-negative axis of it. As in NumPy, None flattens it."""
+    if axis is None or not x.ndim:
+        x, axis = structure.reshape(x, shape=(x.size,)), axis or 0
+    return x, normalize_axis_index(axis, x.ndim)
+
+
+def on_axis(function: Callable[[Tensor], Tensor], x: Tensor, axis: int | None) -> Tensor:
+    """Apply along `axis` a function that works along the last."""
+    x, axis = flat_or_along(x, axis)
+    if axis == x.ndim - 1:
+        return function(x)
+    return np.swapaxes(function(np.swapaxes(x, axis, -1)), axis, -1)
 
 
 def axes_of(x: Tensor, axis: Axis) -> Shape:
@@ -90,6 +115,6 @@ def axes_of(x: Tensor, axis: Axis) -> Shape:
     return () if not x.ndim and axis in (0, -1) else normalize_axis_tuple(axis, x.ndim)
 
 
-def along(axis: int, key: Any) -> tuple[Any, ...]:
+def along(axis: int, key: Key) -> Key:
     """An index that applies `key` to one axis."""
     return (*[slice(None)] * axis, key)

@@ -8,32 +8,35 @@ import numpy as np
 
 from chaingrad.core.arrays import LARGE, Tensor
 from chaingrad.core.dispatch import implements
-from chaingrad.core.op import Op
+from chaingrad.core.record import Kind, Record
 from chaingrad.core.structure import broadcast, reshape
 from chaingrad.ops.composing import tensor
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
 
-def _contract(subscripts: str, *operands: Tensor) -> Tensor:
+def _contract(*operands: Tensor, subscripts: str) -> Tensor:
+    if len(operands) == 1 or sum([x.size for x in operands]) <= LARGE:
+        return np.einsum(subscripts, *operands)
     # Planning takes tens of microseconds, and pays only where it can hand a product to BLAS.
-    large = len(operands) > 1 and sum([x.size for x in operands]) > LARGE
-    return np.einsum(subscripts, *operands, optimize=large)
+    # A plan may sum one operand by itself, which must not happen in a narrower type.
+    dtype = np.result_type(*operands)
+    return np.einsum(subscripts, *[x.astype(dtype, copy=False) for x in operands], optimize=True)
 
 
-def _contract_rule(position: int, g: Tensor, out: Tensor, inputs: Any) -> Tensor:
-    subscripts, present = _swap_with_result(inputs[0], position - 1)
-    flow = contract(subscripts, *inputs[1:position], g, *inputs[position + 1 :])
-    shape = inputs[position].shape
+def _contract_rule(i: int, g: Tensor, out: Tensor, operands: Any, subscripts: str) -> Tensor:
+    subscripts, present = _swap_with_result(subscripts, i)
+    flow = contract(*operands[:i], g, *operands[i + 1 :], subscripts=subscripts)
+    shape = operands[i].shape
     if flow.shape == shape:
         return flow
     # The gradient is constant along an axis that no other operand spans.
     sizes = iter(flow.shape)
-    flow = reshape(flow, tuple([next(sizes) if kept else 1 for kept in present]))
-    return broadcast(flow, tuple([m if n == 1 else n for m, n in zip(flow.shape, shape)]))
+    flow = reshape(flow, shape=tuple([next(sizes) if kept else 1 for kept in present]))
+    return broadcast(flow, shape=tuple([m if n == 1 else n for m, n in zip(flow.shape, shape)]))
 
 
-contract: Op = Op("einsum", _contract, _contract_rule, variadic=True, reach="contracts")
+contract: Record = Record("einsum", Kind.CONTRACTION, _contract, _contract_rule, variadic=True)
 
 
 @functools.lru_cache(maxsize=256)
@@ -88,4 +91,4 @@ def einsum(*arguments: Any, optimize: Any = False) -> Tensor:
     operands = tuple(map(tensor, operands))
     terms, result = _spell_out(subscripts, tuple([x.ndim for x in operands]))
     terms, operands = zip(*map(_without_repeats, terms, operands))
-    return contract(f"{','.join(terms)}->{result}", *operands)
+    return contract(*operands, subscripts=f"{','.join(terms)}->{result}")

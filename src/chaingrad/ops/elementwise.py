@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core import arithmetic
-from chaingrad.core.arithmetic import flat, identity, passes
+from chaingrad.core.arithmetic import flat, gate, identity, passes
 from chaingrad.core.arrays import FLOATS, Tensor
 from chaingrad.core.dispatch import TABLE, implements, without_rule
-from chaingrad.core.op import Op, Rule
+from chaingrad.core.record import Kind, Record, Rule
 from chaingrad.core.structure import astype
+from chaingrad.ops.composing import composite
 
 LN2, LN10 = math.log(2), math.log(10)
 
 
-def ufunc(function: Callable[..., Any], *rules: Rule | None, latex: str | None = None) -> Op:
+def ufunc(function: Callable[..., Any], *rules: Rule | None, **options: Any) -> Record:
     """Make the record of one of NumPy's functions, and route that function to it."""
-    TABLE[function] = op = Op(function.__name__, function, *rules, latex=latex)
+    TABLE[function] = op = Record(function.__name__, Kind.ELEMENTWISE, function, *rules, **options)
     return op
 
 
@@ -33,10 +34,6 @@ def _length(x: Tensor, y: Tensor) -> Tensor:
             return np.sqrt(x * x + y * y)
     except FloatingPointError:
         return np.hypot(x, y)  # safe, and five times slower
-
-
-def _hypot_rule(g: Tensor, out: Tensor, side: Tensor) -> Tensor:
-    return g * (side / nonzero(out))
 
 
 def _arctan2_rule(g: Tensor, side: Tensor, y: Tensor, x: Tensor) -> Tensor:
@@ -54,44 +51,55 @@ def _over_square(x: Tensor) -> Tensor:
 
 # Local derivatives with records of their own, where differentiating the formula that computes
 # them would overflow or cancel.
-sech_squared: Op = Op(
+sech_squared: Record = composite(
     "sech_squared",
     lambda x: (np.cosh(x) ** -1) ** 2,
     lambda g, out, x: -2 * g * out * np.tanh(x),
+    text="sech²({0})",
     latex=r"\operatorname{{sech}}^2({0})",
 )
-sigmoid_slope: Op = Op(
+sigmoid_slope: Record = composite(
     "sigmoid_slope",
     lambda x: 0.5 / (np.cosh(x) + 1.0),  # out * (1 - out) would round to zero once x passes 37
     lambda g, out, x: -g * out * np.tanh(x / 2),
+    text="σ′({0})",
     latex=r"\sigma'({0})",
 )
-arctan_slope: Op = Op(
+arctan_slope: Record = composite(
     "arctan_slope",
     _over_square,
     lambda g, out, x: -2 * g * (x * out) * out,
+    definition=lambda x: 1 / (1 + x * x),
+    text="arctan′({0})",
     latex=r"\arctan'({0})",
 )
-one_minus_square = Op(
+one_minus_square = composite(
     "one_minus_square",
     lambda x: (1 - x) * (1 + x),
     lambda g, out, x: -2 * g * x,
-    latex="(1 - {{{0}}}^2)",
 )
-length: Op = Op(
+length: Record = composite(
     "hypot",
     _length,
-    lambda g, out, x, y: _hypot_rule(g, out, x),
-    lambda g, out, x, y: _hypot_rule(g, out, y),
+    lambda g, out, x, y: g * share(x, out),
+    lambda g, out, x, y: g * share(y, out),
+    definition=np.hypot,
 )
 # x - y, where two equal infinities tie.
-gap = Op("gap", lambda x, y: np.where(x == y, 0, x - y), *arithmetic.subtract.rules)
-logistic = Op("sigmoid", _sigmoid, lambda g, out, x: g * sigmoid_slope(x), latex=r"\sigma({0})")
+gap = composite("gap", lambda x, y: np.where(x == y, 0, x - y), *arithmetic.subtract.rules)
+logistic = composite(
+    "sigmoid", _sigmoid, lambda g, out, x: g * sigmoid_slope(x), text="σ({0})", latex=r"\sigma({0})"
+)
 
 
-def nonzero(norm: Tensor) -> Tensor:
-    """A norm to divide by, such that the kink at 0 gets the subgradient 0."""
-    return np.where(norm == 0, np.inf, norm)
+# The slopes of a norm and of abs. At the kink they are 0, a subgradient. Their own slopes there
+# are NaN: with 0, the square of a norm would seem to have no curvature.
+share = composite(
+    "share", lambda x, norm: x / np.where(norm == 0, np.inf, norm), *arithmetic.divide.rules
+)
+direction = composite(
+    "sign", np.sign, lambda g, out, x: gate(g, x == 0) * np.where(x == 0, np.nan, 0)
+)
 
 
 for _record in ("add", "subtract", "multiply", "divide", "power", "negative", "matmul"):
@@ -102,11 +110,13 @@ ufunc(np.square, lambda g, out, x: 2 * x * g)
 ufunc(np.sqrt, lambda g, out, x: g / (2 * out), latex=r"\sqrt{{{0}}}")
 ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out), latex=r"\sqrt[3]{{{0}}}")
 ufunc(np.reciprocal, lambda g, out, x: -g * out * out, latex=r"\frac{{1}}{{{0}}}")
-TABLE[np.fabs] = ufunc(np.abs, lambda g, out, x: g * np.sign(x), latex=r"\lvert {0}\rvert")
+TABLE[np.fabs] = ufunc(
+    np.abs, lambda g, out, x: g * direction(x), selects=True, latex=r"\lvert {0}\rvert"
+)
 ufunc(np.mod, passes, lambda g, out, x, y: g * np.rint((out - x) / y))
-ufunc(np.floor_divide, flat, flat)
+ufunc(np.floor_divide, flat, flat, selects=True)
 for _jumping in (np.sign, np.floor, np.ceil, np.trunc, np.rint):
-    ufunc(_jumping, flat)
+    ufunc(_jumping, flat, selects=True)
 
 ufunc(np.exp, lambda g, out, x: g * out, latex=r"\exp({0})")
 ufunc(np.exp2, lambda g, out, x: g * (out * LN2), latex="2^{{{0}}}")
@@ -144,27 +154,27 @@ ufunc(np.arcsinh, lambda g, out, x: g / length(x, 1.0))
 ufunc(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 ufunc(np.arctanh, lambda g, out, x: g / one_minus_square(x))
 
-_round = Op("round", np.round, flat)
+_round = Record("round", Kind.ELEMENTWISE, np.round, flat, selects=True)
 
 
 @implements(np.round, np.around)
 def round_(a: Tensor, decimals: int = 0) -> Tensor:
-    return _round(a, decimals)
+    return _round(a, decimals=decimals)
 
 
 @implements(np.copy)
-def copy(a: Tensor) -> Tensor:
+def copy(a: Tensor, order: str = "K") -> Tensor:
     return identity(a)
 
 
-_truncate = Op("astype", astype.forward, None)
+_truncate = Record("astype", Kind.ELEMENTWISE, astype.forward, None)
 
 
 @implements(np.astype)
 def astype_(x: Tensor, dtype: Any, *, copy: bool = True) -> Tensor:
     dtype = np.dtype(dtype)
     if dtype.kind in "iub":
-        return _truncate(x, dtype)
+        return _truncate(x, dtype=dtype)
     if dtype in FLOATS:
-        return astype(x, dtype)
-    return without_rule(np.astype, f"astype({dtype})", (x, dtype), {})
+        return astype(x, dtype=FLOATS[FLOATS.index(dtype)])
+    return without_rule(np.astype, (x, dtype), {}, str(dtype))

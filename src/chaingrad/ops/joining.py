@@ -9,29 +9,29 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from chaingrad.core.arrays import Tensor
 from chaingrad.core.dispatch import implements
-from chaingrad.core.op import Op
+from chaingrad.core.record import Kind, Record
 from chaingrad.core.structure import reshape
-from chaingrad.ops.composing import along, tensor
+from chaingrad.ops.composing import along, composite, tensor
 
 
-def _joined_rule(i: int, g: Tensor, out: Tensor, inputs: Any) -> Tensor:
-    axis, bounds = inputs[:2]
-    return g[along(axis, slice(bounds[i - 2], bounds[i - 1]))]
+def _stack(*parts: Tensor, axis: int) -> Tensor:
+    layers = [part[along(axis, None)] for part in parts]
+    return joined(*layers, axis=axis, bounds=tuple(range(len(parts) + 1)))
 
 
-joined = Op(
+joined = Record(
     "concatenate",
-    lambda axis, bounds, *parts: np.concatenate(parts, axis),
-    _joined_rule,
+    Kind.REARRANGEMENT,
+    lambda *parts, axis, bounds: np.concatenate(parts, axis),
+    lambda i, g, out, parts, axis, bounds: g[along(axis, slice(bounds[i], bounds[i + 1]))],
     variadic=True,
-    reach="moves",
 )
-stacked = Op(
+stacked = composite(
     "stack",
-    lambda axis, *parts: np.stack(parts, axis) if axis else np.array(parts),
-    lambda i, g, out, inputs: g[along(inputs[0], i - 1)],
+    lambda *parts, axis: np.stack(parts, axis) if axis else np.array(parts),
+    lambda i, g, out, parts, axis: g[along(axis, i)],
     variadic=True,
-    reach="moves",
+    definition=_stack,
 )
 
 
@@ -45,7 +45,7 @@ def concatenate(arrays: Iterable[Tensor], axis: int | None = 0) -> Tensor:
         raise ValueError(f"Shapes {shapes} cannot be concatenated. np.stack joins scalars.")
     axis = normalize_axis_index(axis, parts[0].ndim)
     bounds = tuple(itertools.accumulate([part.shape[axis] for part in parts], initial=0))
-    return joined(axis, bounds, *parts)
+    return joined(*parts, axis=axis, bounds=bounds)
 
 
 @implements(np.stack)
@@ -53,7 +53,7 @@ def stack(arrays: Iterable[Tensor], axis: int = 0) -> Tensor:
     parts = list(map(tensor, arrays))
     if len(shapes := {part.shape for part in parts}) > 1:
         raise ValueError(f"stack needs arrays of one shape, but got {sorted(shapes)}.")
-    return stacked(normalize_axis_index(axis, parts[0].ndim + 1), *parts)
+    return stacked(*parts, axis=normalize_axis_index(axis, parts[0].ndim + 1))
 
 
 @implements(np.append)
@@ -63,18 +63,22 @@ def append(arr: Tensor, values: Tensor, axis: int | None = None) -> Tensor:
 
 @implements(np.hstack)
 def hstack(tup: Iterable[Tensor]) -> Tensor:
-    parts = [part if part.ndim else reshape(part, (1,)) for part in map(tensor, tup)]
+    parts = [part if part.ndim else reshape(part, shape=(1,)) for part in map(tensor, tup)]
     return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
 
 
 @implements(np.vstack)
 def vstack(tup: Iterable[Tensor]) -> Tensor:
-    return concatenate([a if a.ndim > 1 else reshape(a, (1, a.size)) for a in map(tensor, tup)])
+    return concatenate(
+        [a if a.ndim > 1 else reshape(a, shape=(1, a.size)) for a in map(tensor, tup)]
+    )
 
 
 @implements(np.column_stack)
 def column_stack(tup: Iterable[Tensor]) -> Tensor:
-    return concatenate([a if a.ndim > 1 else reshape(a, (a.size, 1)) for a in map(tensor, tup)], 1)
+    return concatenate(
+        [a if a.ndim > 1 else reshape(a, shape=(a.size, 1)) for a in map(tensor, tup)], 1
+    )
 
 
 @implements(np.array_split)

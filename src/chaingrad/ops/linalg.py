@@ -7,11 +7,10 @@ import numpy as np
 from chaingrad.core.arithmetic import matmul
 from chaingrad.core.arrays import Array, Tensor
 from chaingrad.core.dispatch import TABLE, implements
-from chaingrad.core.op import Op
+from chaingrad.core.record import Record
 from chaingrad.core.structure import reshape
 from chaingrad.core.structure import swap_last_axes as T
-from chaingrad.core.value import stop
-from chaingrad.ops.composing import tensor
+from chaingrad.ops.composing import composite, kernel, tensor
 from chaingrad.ops.scans import others
 
 
@@ -21,7 +20,7 @@ class SlogdetResult(NamedTuple):
 
 
 def _per_matrix(x: Tensor) -> Tensor:
-    return reshape(x, (*x.shape, 1, 1)) if x.ndim else x
+    return reshape(x, shape=(*x.shape, 1, 1)) if x.ndim else x
 
 
 def _inverse_rule(g: Tensor, out: Tensor, a: Tensor) -> Tensor:
@@ -85,26 +84,36 @@ def _cholesky_rule(g: Tensor, out: Tensor, a: Tensor) -> Tensor:
     return (flow + T(flow)) / 2
 
 
-cofactors: Op = Op("cofactors", _cofactors, _cofactors_rule, variadic=True)
-det_slope = Op("det_slope", _det_slope, lambda g, out, a, det: cofactors(a, g), None)
-inverse_or_nan = Op("inv", _inverse_or_nan, _inverse_rule, latex="{{{0}}}^{{-1}}")
-inv = TABLE[np.linalg.inv] = Op("inv", np.linalg.inv, _inverse_rule, latex="{{{0}}}^{{-1}}")
-TABLE[np.linalg.det] = Op(
-    "det", np.linalg.det, lambda g, out, a: _per_matrix(g) * det_slope(a, out)
+cofactors: Record = kernel("cofactors", 2, _cofactors, _cofactors_rule, variadic=True)
+# In these two, the second operand is a result that is already known, and only saves time.
+det_slope = composite(
+    "det_slope",
+    _det_slope,
+    lambda g, out, a, det: cofactors(a, g),
+    None,
+    definition=lambda a, det: cofactors(a),
 )
-sign_and_logdet = Op(
-    "slogdet",
-    lambda a: np.array(np.linalg.slogdet(a)),
-    lambda g, out, a: _per_matrix(g[1]) * T(inverse_or_nan(a)),
+log_det = composite(
+    "logdet",
+    lambda a, signed: signed[..., 1],
+    lambda g, out, a, signed: _per_matrix(g) * T(inverse_or_nan(a)),
+    None,
+    definition=lambda a, signed: np.log(np.abs(det(a))),
 )
-solve_columns: Op = Op(
+signed_log_det = kernel("slogdet", 2, lambda a: np.stack(np.linalg.slogdet(a), -1), None)
+inv = TABLE[np.linalg.inv] = kernel("inv", 2, np.linalg.inv, _inverse_rule, latex="{{{0}}}^{{-1}}")
+inverse_or_nan = composite("inv", _inverse_or_nan, _inverse_rule, definition=inv, latex=inv.latex)
+det = TABLE[np.linalg.det] = kernel(
+    "det", 2, np.linalg.det, lambda g, out, a: _per_matrix(g) * det_slope(a, out)
+)
+solve_columns: Record = kernel(
     "solve",
+    2,
     np.linalg.solve,
     lambda g, out, a, b: -matmul(solve_columns(T(a), g), T(out)),
     lambda g, out, a, b: solve_columns(T(a), g),
-    reach="solves",
 )
-lower_factor = Op("cholesky", np.linalg.cholesky, _cholesky_rule)
+lower_factor = kernel("cholesky", 2, np.linalg.cholesky, _cholesky_rule)
 
 
 @implements(np.linalg.solve)
@@ -112,14 +121,14 @@ def solve(a: Tensor, b: Tensor) -> Tensor:
     b = tensor(b)
     if b.ndim != 1:
         return solve_columns(a, b)
-    columns = solve_columns(a, reshape(b, (len(b), 1)))
-    return reshape(columns, columns.shape[:-1])
+    columns = solve_columns(a, reshape(b, shape=(len(b), 1)))
+    return reshape(columns, shape=columns.shape[:-1])
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Tensor) -> SlogdetResult:
-    both = sign_and_logdet(a)
-    return SlogdetResult(stop(both[0]), both[1])
+    signed = signed_log_det(a)
+    return SlogdetResult(signed[..., 0], log_det(a, signed))
 
 
 @implements(np.linalg.cholesky)

@@ -1,4 +1,4 @@
-"""Functions without a derivative. They give plain NumPy, except while `trace` records."""
+"""Functions without a derivative. On a Value they give plain NumPy."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,26 +6,15 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core import arithmetic
-from chaingrad.core.arrays import Tensor
-from chaingrad.core.dispatch import TABLE
-from chaingrad.core.node import Node, data_of
-from chaingrad.core.op import Op
+from chaingrad.core.arrays import Axis, Tensor
+from chaingrad.core.dispatch import TABLE, each_stand_in, implements, name_of, on_plain_data
+from chaingrad.core.record import Kind, Record, StandIn
+from chaingrad.core.structure import broadcast, reshape, total
+from chaingrad.ops.composing import axes_of, flat_or_along, kernel, on_axis, tensor
 from chaingrad.ops.elementwise import ufunc
-
-
-def _with_settings(function: Callable[..., Any], inputs: int) -> Callable[..., Tensor]:
-    op = Op(function.__name__, function, *[None] * inputs)
-    return lambda *args, **settings: op(*args, **settings)
-
-
-def _of_shape(function: Callable[..., Any]) -> Callable[..., Any]:
-    """These read no element, so their result is plain even in `trace`."""
-    return lambda a, *args, **kwargs: function(data_of(a), *args, **kwargs)
-
 
 for _name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"):
     TABLE[getattr(np, _name)] = getattr(arithmetic, _name)
-
 for _test in (np.isnan, np.isinf, np.isfinite, np.signbit, np.logical_not, np.invert):
     ufunc(_test, None)
 for _logic in (np.logical_and, np.logical_or, np.logical_xor):
@@ -33,23 +22,94 @@ for _logic in (np.logical_and, np.logical_or, np.logical_xor):
 for _bits in (np.bitwise_and, np.bitwise_or, np.bitwise_xor):
     ufunc(_bits, None, None)
 
-_QUERIES: list[Any] = [np.argmax, np.argmin, np.argsort, np.any, np.all, np.count_nonzero]
-for _query in _QUERIES:
-    TABLE[_query] = _with_settings(_query, 1)
-TABLE[np.isclose] = _with_settings(np.isclose, 2)
-TABLE[np.allclose] = lambda a, b, *args, **kwargs: np.all(np.isclose(a, b, *args, **kwargs))
-TABLE[np.array_equal] = lambda a, b: np.shape(a) == np.shape(b) and np.all(np.equal(a, b))
 
-_SHAPE_ONLY: list[Any] = [np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.empty_like]
-for _function in _SHAPE_ONLY:
-    TABLE[_function] = _of_shape(_function)
+@implements(np.count_nonzero)
+def count_nonzero(a: Tensor, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    return total(a != 0, axes=axes_of(a, axis), keepdims=keepdims)
 
 
-def _full_like(a: Tensor, fill_value: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    if isinstance(fill_value, Node):
-        return np.zeros_like(a, *args, **kwargs) + fill_value
-    return np.full_like(data_of(a), fill_value, *args, **kwargs)
+@implements(np.any)
+def any_(a: Tensor, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    return count_nonzero(a, axis, keepdims=keepdims) > 0
 
 
-TABLE[np.full_like] = _full_like
-TABLE[np.result_type] = lambda *items: np.result_type(*map(data_of, items))
+@implements(np.all)
+def all_(a: Tensor, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    return count_nonzero(a == 0, axis, keepdims=keepdims) == 0
+
+
+def _place_of(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    def forward(x: Tensor, axes: tuple[int], keepdims: bool) -> Tensor:
+        return function(x, axes[0], keepdims=keepdims)
+
+    def place(a: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+        flat, along = flat_or_along(a, axis)
+        found = record(flat, axes=(along,), keepdims=keepdims)
+        return reshape(found, shape=(1,) * a.ndim) if keepdims and flat is not a else found
+
+    record = Record(function.__name__, Kind.REDUCTION, forward, None)
+    return place
+
+
+TABLE[np.argmax], TABLE[np.argmin] = _place_of(np.argmax), _place_of(np.argmin)
+ranks = kernel("argsort", 1, np.argsort, None)
+_close = Record("isclose", Kind.ELEMENTWISE, np.isclose, None, None)
+
+
+@implements(np.argsort)
+def argsort(a: Tensor, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Tensor:
+    return on_axis(lambda x: ranks(x, kind=kind, stable=stable), a, axis)
+
+
+@implements(np.isclose)
+def isclose(
+    a: Tensor, b: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    return _close(a, b, rtol=rtol, atol=atol, equal_nan=equal_nan)
+
+
+TABLE[np.allclose] = lambda *args, **kwargs: np.all(isclose(*args, **kwargs))
+TABLE[np.array_equal] = lambda a1, a2: np.shape(a1) == np.shape(a2) and np.all(np.equal(a1, a2))
+
+
+def _of_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For results that are indices, counts or flags, whose shape may depend on the numbers."""
+    return lambda *args, **kwargs: on_plain_data(function, args, kwargs, name_of(function))
+
+
+def _of_shape(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For functions that read no element."""
+    return lambda *args, **kwargs: function(*each_stand_in(blank, args), **kwargs)
+
+
+def blank(x: Tensor) -> Tensor:
+    """An array with the shape and type of `x`, that takes no memory."""
+    return np.ndarray(x.shape, x.dtype, bytes(16), strides=(0,) * x.ndim)
+
+
+for _name in """nonzero argwhere flatnonzero searchsorted digitize argpartition lexsort isin
+        nanargmax nanargmin isposinf isneginf isreal iscomplex array_equiv""".split():  # noqa: SIM905
+    TABLE[getattr(np, _name)] = _of_numbers(getattr(np, _name))
+TABLE[np.linalg.matrix_rank] = _of_numbers(np.linalg.matrix_rank)
+for _name in """shape ndim size result_type iscomplexobj isrealobj diag_indices_from
+        tril_indices_from triu_indices_from""".split():  # noqa: SIM905
+    TABLE[getattr(np, _name)] = _of_shape(getattr(np, _name))
+
+
+def _filled_like(function: Callable[..., Any]) -> Callable[..., Any]:
+    def like(a: Tensor, dtype: Any = None, *, shape: Any = None) -> Tensor:
+        return function(a.shape if shape is None else shape, a.dtype if dtype is None else dtype)
+
+    return like
+
+
+TABLE[np.zeros_like], TABLE[np.ones_like] = _filled_like(np.zeros), _filled_like(np.ones)
+TABLE[np.empty_like] = TABLE[np.zeros_like]
+
+
+@implements(np.full_like)
+def full_like(a: Tensor, fill_value: Tensor, dtype: Any = None, *, shape: Any = None) -> Tensor:
+    zeros = np.zeros_like(tensor(a), dtype, shape=shape)
+    if not isinstance(fill_value, StandIn):
+        return np.full_like(zeros, fill_value)
+    return broadcast(tensor(fill_value).astype(zeros.dtype), shape=zeros.shape)

@@ -5,14 +5,11 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arithmetic import gate, where
-from chaingrad.core.arrays import Array, Shape, Tensor
+from chaingrad.core.arrays import Array, Axis, Shape, Tensor
 from chaingrad.core.dispatch import implements
-from chaingrad.core.methods import Axis
-from chaingrad.core.op import Op
-from chaingrad.core.structure import cast, kept, reshape, restore_axes
-from chaingrad.core.value import stop
-from chaingrad.ops.composing import axes_of
-from chaingrad.ops.elementwise import nonzero
+from chaingrad.core.structure import kept, reshape, restore_axes, total
+from chaingrad.ops.composing import axes_of, composite, kernel
+from chaingrad.ops.elementwise import share
 
 
 def _sum_of_squares(x: Tensor, axes: Shape, keepdims: Any) -> Tensor:
@@ -33,23 +30,25 @@ def _euclidean(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
     return np.sqrt(_sum_of_squares(x / scale, axes, keepdims)) * scale.reshape(norm.shape)
 
 
-sum_of_squares = Op(
+sum_of_squares = composite(
     "sum_of_squares",
     _sum_of_squares,
     lambda g, out, x, axes, keepdims: restore_axes(g, x.shape, axes) * 2 * x,
+    definition=lambda x, **settings: total(x * x, **settings),
     latex=r"\lVert {0}\rVert^2",
 )
-euclidean = Op(
+euclidean = composite(
     "norm",
     _euclidean,
     lambda g, out, x, axes, keepdims: (
-        restore_axes(g, x.shape, axes) * (x / nonzero(restore_axes(out, x.shape, axes)))
+        restore_axes(g, x.shape, axes) * share(x, restore_axes(out, x.shape, axes))
     ),
+    definition=lambda x, **settings: np.sqrt(sum_of_squares(x, **settings)),
     latex=r"\lVert {0}\rVert",
 )
 
 
-def _no_second_order(*unused: Any) -> Tensor:
+def _no_second_order(*unused: Any, side: int) -> Tensor:
     raise TypeError("The spectral and nuclear norms have first derivatives only.")
 
 
@@ -57,12 +56,14 @@ def _singular_vectors(a: Array, side: int) -> Tensor:
     return np.linalg.svd(a, full_matrices=False)[side]
 
 
-singular_vectors = Op("singular_vectors", _singular_vectors, _no_second_order)
-singular_values = Op(
+singular_vectors = kernel("singular_vectors", 2, _singular_vectors, _no_second_order)
+singular_values = kernel(
     "singular_values",
+    2,
     lambda a: np.linalg.svd(a, compute_uv=False),
     lambda g, out, a: (
-        (singular_vectors(a, 0) * gate(g, out != 0)[..., None, :]) @ singular_vectors(a, 2)
+        (singular_vectors(a, side=0) * gate(g, out != 0)[..., None, :])
+        @ singular_vectors(a, side=2)
     ),
 )
 
@@ -71,14 +72,14 @@ singular_values = Op(
 def norm(x: Tensor, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:
     axes = axes_of(x, axis)
     if ord is None or (len(axes), ord) in ((1, 2), (2, "fro")):
-        return euclidean(x, axes, keepdims)
+        return euclidean(x, axes=axes, keepdims=keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
         result = _vector_norm(x, float(ord), axes[0])
     elif len(axes) == 2 and ord in (1, -1, 2, -2, np.inf, -np.inf, "nuc"):
         result = _matrix_norm(np.moveaxis(x, axes, (-2, -1)), ord)
     else:
         raise ValueError(f"There is no norm of order {ord!r} over {len(axes)} axes.")
-    return reshape(result, kept(x.shape, axes)) if keepdims else result
+    return reshape(result, shape=kept(x.shape, axes)) if keepdims else result
 
 
 def _vector_norm(x: Tensor, order: float, axis: int) -> Tensor:
@@ -87,13 +88,31 @@ def _vector_norm(x: Tensor, order: float, axis: int) -> Tensor:
         return np.sum(np.sign(size), axis)
     if order == 1 or not x.shape[axis]:
         return np.sum(size, axis)
-    extreme = (np.max if order > 0 else np.min)(size, axis, keepdims=True)
     if np.isinf(order):
-        return np.squeeze(extreme, axis)
-    # Scaled so that the powers cannot overflow; at 0 the subgradient is 0.
-    scale = stop(extreme)
-    ratios = where(scale == 0, 1, size / nonzero(scale))
-    return cast(np.sum(ratios**order, axis) ** (1 / order) * np.squeeze(scale, axis), x.dtype)
+        return (np.max if order > 0 else np.min)(size, axis)
+    return power_norm(x, axis=axis, order=order)
+
+
+@np.errstate(all="ignore")
+def _power_norm(x: Array, axis: int, order: float) -> Tensor:
+    # Scaled, so that the powers cannot overflow or underflow.
+    scale = (np.max if order > 0 else np.min)(np.abs(x), axis, keepdims=True)
+    scale = np.where((scale > 0) & (scale < np.inf), scale, 1)
+    return _sum_of_powers(x / scale, axis, order) * np.squeeze(scale, axis)
+
+
+def _sum_of_powers(x: Tensor, axis: int, order: float) -> Tensor:
+    return np.sum(np.abs(x) ** order, axis) ** (1 / order)
+
+
+def _power_norm_rule(g: Tensor, out: Tensor, x: Tensor, axis: int, order: float) -> Tensor:
+    ratio = share(x, np.expand_dims(out, axis))
+    if order < 1:  # where this slope is unbounded at 0
+        ratio = where(ratio == 0, np.inf, ratio)
+    return np.expand_dims(g, axis) * np.sign(x) * np.abs(ratio) ** (order - 1)
+
+
+power_norm = composite("norm", _power_norm, _power_norm_rule, definition=_sum_of_powers)
 
 
 def _matrix_norm(a: Tensor, order: Any) -> Tensor:

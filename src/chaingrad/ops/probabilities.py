@@ -6,11 +6,10 @@ import math
 import numpy as np
 
 from chaingrad.core.arithmetic import passes, where
-from chaingrad.core.arrays import LARGE, Array, Shape, Tensor
-from chaingrad.core.methods import Axis
-from chaingrad.core.op import Op
+from chaingrad.core.arrays import LARGE, Array, Axis, Shape, Tensor
+from chaingrad.core.record import Record
 from chaingrad.core.structure import kept, ones, reshape, total
-from chaingrad.ops.composing import as_rows, axes_of, composed
+from chaingrad.ops.composing import as_rows, axes_of, composed, composite
 from chaingrad.ops.elementwise import gap
 
 # The records here work along the last axis.
@@ -70,44 +69,62 @@ def _balance(flow: Array, dominant: Array) -> Tensor:
 
 
 def _sum(x: Tensor) -> Tensor:
-    return total(x, (x.ndim - 1,), True)
+    return total(x, axes=(x.ndim - 1,), keepdims=True)
 
 
-def _tie_infinities(x: Array, top: Array) -> Tensor:
+def _shifted_log_sum(x: Tensor) -> Tensor:
+    top = np.max(x, -1, keepdims=True)
+    return (top + np.log(_sum(np.exp(x - top))))[..., 0]
+
+
+def _tie_infinities(x: Tensor, top: Tensor) -> Tensor:
     """Equal infinities tie, as for max, so a row of -inf cannot spoil a sum that ignores it."""
-    return np.where(np.isinf(top), gap(x, top), x) if np.isinf(top).any() else x
+    return np.where(np.isinf(top), gap(x, top), x)
 
 
 def _logsumexp_rule(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     column = (*out.shape, 1)
-    return reshape(g, column) * normalized(tie_infinities(x, reshape(out, column)))
+    return reshape(g, shape=column) * normalized(tie_infinities(x, reshape(out, shape=column)))
 
 
-balance = Op(
+balance = composite(
     "balance",
     _balance,
     lambda g, out, flow, dominant: where(dominant, 0, g - _sum(where(dominant, g, 0))),
     None,
+    definition=lambda flow, dominant: where(dominant, -_sum(where(dominant, 0, flow)), flow),
     latex="{0}",
-    reach="moves",
 )
-tie_infinities = Op("tie_infinities", _tie_infinities, passes, None, latex="{0}")
-normalized: Op = Op(
-    "softmax", _softmax, lambda g, out, x: balance(out * (g - _sum(g * out)), out > 0.75)
+tie_infinities = composite(
+    "tie_infinities",
+    lambda x, top: _tie_infinities(x, top) if np.isinf(top).any() else x,
+    passes,
+    None,
+    definition=_tie_infinities,
+    latex="{0}",
 )
-log_normalized = Op(
-    "log_softmax", _log_softmax, lambda g, out, x: balance(g - np.exp(out) * _sum(g), out > -0.25)
+normalized: Record = composite(
+    "softmax",
+    _softmax,
+    lambda g, out, x: balance(out * (g - _sum(g * out)), out > 0.75),
+    definition=lambda x: np.exp(log_normalized(x)),
 )
-log_total = Op("logsumexp", _logsumexp, _logsumexp_rule)
+log_normalized: Record = composite(
+    "log_softmax",
+    _log_softmax,
+    lambda g, out, x: balance(g - np.exp(out) * _sum(g), out > -0.25),
+    definition=lambda x: x - log_total(x)[..., None],
+)
+log_total = composite("logsumexp", _logsumexp, _logsumexp_rule, definition=_shifted_log_sum)
 
 
-def _along(op: Op, x: Tensor, axis: Axis) -> Tensor:
+def _along(op: Record, x: Tensor, axis: Axis) -> Tensor:
     axes = axes_of(x, axis)
     result = op(as_rows(x, axes))
     if axes == (x.ndim - 1,):
         return result
     order = [i for i in range(x.ndim) if i not in axes] + list(axes)
-    return reshape(result, tuple([x.shape[i] for i in order])).transpose(np.argsort(order))
+    return reshape(result, shape=tuple([x.shape[i] for i in order])).transpose(np.argsort(order))
 
 
 @composed
@@ -143,4 +160,4 @@ def logsumexp(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
     """
     axes = axes_of(x, axis)
     result = log_total(as_rows(x, axes))
-    return reshape(result, kept(x.shape, axes)) if keepdims else result
+    return reshape(result, shape=kept(x.shape, axes)) if keepdims else result

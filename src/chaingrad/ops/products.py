@@ -6,26 +6,23 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from chaingrad.core.arithmetic import matmul
+from chaingrad.core.arithmetic import matmul, passes
 from chaingrad.core.arrays import Shape, Tensor
 from chaingrad.core.dispatch import implements
-from chaingrad.core.op import Op
+from chaingrad.core.record import Kind, Record
 from chaingrad.core.structure import reshape, transpose
-from chaingrad.ops.composing import tensor
-
-
-def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return matmul.forward(x, weight) + bias
-
+from chaingrad.ops.composing import composite, tensor
 
 # matmul and add as one record, which halves the steps of a network.
-affine = Op(
+affine = composite(
     "affine",
-    _affine,
-    lambda g, out, x, weight, bias: matmul.rules[0](g, out, x, weight),
-    lambda g, out, x, weight, bias: matmul.rules[1](g, out, x, weight),
-    lambda g, out, x, weight, bias: g,
+    lambda x, weight, bias: matmul.forward(x, weight) + bias,
+    *matmul.rules,
+    passes,
+    definition=lambda x, weight, bias: x @ weight + bias,
 )
+# The same for a layer with no bias.
+linear = composite("matmul", matmul.forward, *matmul.rules, definition=matmul, symbol="@")
 
 
 @implements(np.dot)
@@ -52,7 +49,7 @@ def vdot(a: Tensor, b: Tensor) -> Tensor:
 @implements(np.outer)
 def outer(a: Tensor, b: Tensor) -> Tensor:
     a, b = tensor(a), tensor(b)
-    return matmul(reshape(a, (a.size, 1)), reshape(b, (1, b.size)))
+    return matmul(reshape(a, shape=(a.size, 1)), reshape(b, shape=(1, b.size)))
 
 
 @implements(np.kron)
@@ -61,8 +58,8 @@ def kron(a: Tensor, b: Tensor) -> Tensor:
     n = max(a.ndim, b.ndim)
     left, right = (1,) * (n - a.ndim) + a.shape, (1,) * (n - b.ndim) + b.shape
     interleaved = tuple([axis for i in range(n) for axis in (i, n + i)])
-    blocks = transpose(reshape(outer(a, b), left + right), interleaved)
-    return reshape(blocks, tuple([i * j for i, j in zip(left, right)]))
+    blocks = transpose(reshape(outer(a, b), shape=left + right), axes=interleaved)
+    return reshape(blocks, shape=tuple([i * j for i, j in zip(left, right)]))
 
 
 @implements(np.tensordot)
@@ -73,7 +70,7 @@ def tensordot(a: Tensor, b: Tensor, axes: Any = 2) -> Tensor:
     if [a.shape[i] for i in left] != [b.shape[i] for i in right]:
         raise ValueError(f"Axes {left} of shape {a.shape} do not match axes {right} of {b.shape}.")
     (rows, row_shape), (columns, column_shape) = _as_matrix(a, left), _as_matrix(b, right)
-    return reshape(matmul(rows, columns.T), row_shape + column_shape)
+    return reshape(matmul(rows, columns.T), shape=row_shape + column_shape)
 
 
 def _as_matrix(x: Tensor, summed: Shape) -> tuple[Tensor, Shape]:
@@ -81,32 +78,32 @@ def _as_matrix(x: Tensor, summed: Shape) -> tuple[Tensor, Shape]:
     free = tuple([axis for axis in range(x.ndim) if axis not in summed])
     shape = tuple([x.shape[axis] for axis in free])
     columns = math.prod([x.shape[axis] for axis in summed])
-    return reshape(transpose(x, free + summed), (math.prod(shape), columns)), shape
+    return reshape(transpose(x, axes=free + summed), shape=(math.prod(shape), columns)), shape
 
 
 def _valid_rule(g: Tensor, x: Tensor, other: Tensor) -> Tensor:
     return (full if len(x) >= len(other) else valid)(g, other[::-1])
 
 
-full: Op = Op(
+full: Record = Record(
     "convolve",
+    Kind.CONTRACTION,
     np.convolve,
     lambda g, out, x, y: valid(g, y[::-1]),
     lambda g, out, x, y: valid(g, x[::-1]),
-    reach="contracts",
 )
-valid: Op = Op(
+valid: Record = Record(
     "convolve_valid",
+    Kind.CONTRACTION,
     lambda x, y: np.convolve(x, y, "valid"),
     lambda g, out, x, y: _valid_rule(g, x, y),
     lambda g, out, x, y: _valid_rule(g, y, x),
-    reach="contracts",
 )
 
 
 @implements(np.convolve)
 def convolve(a: Tensor, v: Tensor, mode: str = "full") -> Tensor:
-    a, v = (x if x.ndim else reshape(x, (1,)) for x in (tensor(a), tensor(v)))
+    a, v = (x if x.ndim else reshape(x, shape=(1,)) for x in (tensor(a), tensor(v)))
     if mode == "same":
         start = (min(len(a), len(v)) - 1) // 2
         return full(a, v)[start : start + max(len(a), len(v))]

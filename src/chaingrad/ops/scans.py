@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from chaingrad.core.arrays import Array, Tensor
+from chaingrad.core.arrays import Array, Axis, Tensor
 from chaingrad.core.dispatch import implements
-from chaingrad.core.methods import Axis
-from chaingrad.core.op import Op
+from chaingrad.core.record import Record
 from chaingrad.core.structure import broadcast, kept, reshape
-from chaingrad.ops.composing import along, as_rows, axes_of, tensor
+from chaingrad.ops.composing import along, as_rows, axes_of, composite, kernel, on_axis, tensor
 
 # The records here work along the last axis.
 
@@ -50,6 +49,10 @@ def _others(x: Array, product: Array) -> Tensor:
     size = np.abs(product)
     if np.all((size >= np.finfo(x.dtype).tiny) & (size < np.inf)):
         return product[..., None] / x
+    return _before_times_after(x)
+
+
+def _before_times_after(x: Tensor, product: Tensor = None) -> Tensor:
     return _before(x) * _reversed(_before(_reversed(x)))
 
 
@@ -61,56 +64,50 @@ def _others_rule(g: Tensor, out: Tensor, x: Tensor, product: Tensor) -> Tensor:
     return one_side(x, g) + _reversed(one_side(_reversed(x), _reversed(g)))
 
 
-running_sum: Op = Op(
+running_sum: Record = kernel(
     "cumsum",
+    1,
     lambda x: np.add.accumulate(x, -1),
     lambda g, out, x: _reversed(running_sum(_reversed(g))),
-    reach="moves",
 )
-running_product: Op = Op(
+running_product: Record = kernel(
     "cumprod",
+    1,
     lambda x: np.multiply.accumulate(x, -1),
     lambda g, out, x: _recur_backward(x, g) * _shifted(out, 1),
 )
-recur: Op = Op(
+recur: Record = kernel(
     "recur",
+    1,
     _recur,
     lambda g, out, factors, terms: _recur_backward(factors, g) * _shifted(out, 0),
     lambda g, out, factors, terms: _recur_backward(factors, g),
-    reach="moves",
 )
-product = Op(
+product = kernel(
     "prod",
+    1,
     lambda x: np.multiply.reduce(x, -1),
-    lambda g, out, x: reshape(g, (*g.shape, 1)) * others(x, out),
+    lambda g, out, x: reshape(g, shape=(*g.shape, 1)) * others(x, out),
 )
 # For each element, the product of all the others. `product` only saves time.
-others: Op = Op("others", _others, _others_rule, None)
-
-
-def _scan(op: Op, a: Tensor, axis: int | None) -> Tensor:
-    if axis is None or not a.ndim:
-        return op(reshape(a, (a.size,)))
-    if normalize_axis_index(axis, a.ndim) == a.ndim - 1:
-        return op(a)
-    return np.swapaxes(op(np.swapaxes(a, axis, -1)), axis, -1)
+others: Record = composite("others", _others, _others_rule, None, definition=_before_times_after)
 
 
 @implements(np.cumsum)
 def cumsum(a: Tensor, axis: int | None = None) -> Tensor:
-    return _scan(running_sum, a, axis)
+    return on_axis(running_sum, a, axis)
 
 
 @implements(np.cumprod)
 def cumprod(a: Tensor, axis: int | None = None) -> Tensor:
-    return _scan(running_product, a, axis)
+    return on_axis(running_product, a, axis)
 
 
 @implements(np.prod)
 def prod(a: Tensor, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     axes = axes_of(a, axis)
     result = product(as_rows(a, axes))
-    return reshape(result, kept(a.shape, axes)) if keepdims else result
+    return reshape(result, shape=kept(a.shape, axes)) if keepdims else result
 
 
 def _difference_rule(g: Tensor, out: Tensor, x: Tensor, axis: int) -> Tensor:
@@ -119,11 +116,10 @@ def _difference_rule(g: Tensor, out: Tensor, x: Tensor, axis: int) -> Tensor:
     return padded[along(axis, slice(-1))] - padded[along(axis, slice(1, None))]
 
 
-difference: Op = Op(
+difference: Record = composite(
     "diff",
     lambda x, axis: x[along(axis, slice(1, None))] - x[along(axis, slice(-1))],
     _difference_rule,
-    reach="moves",
 )
 
 
@@ -136,7 +132,9 @@ def diff(a: Tensor, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
     if n and (prepend is not None or append is not None):
         parts = [tensor(part) for part in (prepend, a, append) if part is not None]
         edge = kept(a.shape, (axis,))
-        a = np.concatenate([part if part.ndim else broadcast(part, edge) for part in parts], axis)
+        a = np.concatenate(
+            [part if part.ndim else broadcast(part, shape=edge) for part in parts], axis
+        )
     for _ in range(min(n, a.shape[axis])):
-        a = difference(a, axis)
+        a = difference(a, axis=axis)
     return a

@@ -7,13 +7,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from chaingrad.core.arithmetic import gate, identity, where
 from chaingrad.core.arrays import Array, Shape, Tensor
-from chaingrad.core.dispatch import implements, without_rule
-from chaingrad.core.indexing import as_key, index, scatter
-from chaingrad.core.node import data_of
-from chaingrad.core.op import Op
-from chaingrad.core.structure import broadcast, cast, reshape
-from chaingrad.ops.composing import along, tensor
+from chaingrad.core.dispatch import implements, on_plain_data
+from chaingrad.core.indexing import Key, Patch, filled, index, scatter_patches, with_slots
+from chaingrad.core.record import Kind, Record
+from chaingrad.core.structure import broadcast, reshape
+from chaingrad.ops.composing import along, composite, flat_or_along, on_axis, tensor
 from chaingrad.ops.elementwise import ufunc
+from chaingrad.ops.logic import blank
 
 
 def _if_greater(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -28,42 +28,43 @@ def _if_between(g: Tensor, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 
 # All of g where x > y, and half of it on a tie.
-if_greater: Op = Op(
+if_greater: Record = composite(
     "if_greater",
     _if_greater,
     lambda h, out, g, x, y: if_greater(h, x, y),
     None,
     None,
-    latex=r"{0} \cdot [{1} > {2}]",
-    reach="picks",
+    definition=lambda g, x, y: where(x == y, g / 2, where(x > y, g, 0)),
 )
-if_between: Op = Op(
+if_between: Record = composite(
     "if_between",
     _if_between,
     lambda h, out, g, x, low, high: if_between(h, x, low, high),
     *[None] * 3,
-    latex=r"{0} \cdot [{2} < {1} < {3}]",
-    reach="picks",
+    definition=lambda g, x, low, high: if_greater(if_greater(g, high, maximum(x, low)), x, low),
 )
 maximum = ufunc(
     np.maximum,
     lambda g, out, x, y: if_greater(g, x, y),
     lambda g, out, x, y: if_greater(g, y, x),
+    selects=True,
     latex=r"\max({0}, {1})",
 )
 minimum = ufunc(
     np.minimum,
     lambda g, out, x, y: if_greater(g, y, x),
     lambda g, out, x, y: if_greater(g, x, y),
+    selects=True,
     latex=r"\min({0}, {1})",
 )
 # The rules of minimum(maximum(x, low), high).
-_clip = Op(
+_clip = composite(
     "clip",
     np.clip,
     lambda g, out, x, low, high: if_between(g, x, low, high),
     lambda g, out, x, low, high: if_greater(if_greater(g, high, maximum(x, low)), low, x),
     lambda g, out, x, low, high: if_greater(g, maximum(x, low), high),
+    definition=lambda x, low, high: minimum(maximum(x, low), high),
 )
 
 
@@ -80,87 +81,92 @@ def clip(
 @implements(np.where)
 def where_(condition: Tensor, *branches: Tensor) -> Tensor:
     if not branches:
-        return without_rule(np.where, "np.where(condition)", (condition.detach(),), {})
+        return on_plain_data(np.where, (condition,), {}, "np.where(condition)")
     return where(condition, *branches)
 
 
 @implements(np.take)
 def take(a: Tensor, indices: Any, axis: int | None = None) -> Tensor:
-    a = tensor(a)
-    if axis is None:
-        a, axis = reshape(a, (a.size,)), 0
-    indices = as_key(np.array(indices) if isinstance(indices, tuple) else indices)
-    if getattr(indices, "dtype", None) == np.bool_:
-        indices = indices.astype(np.intp)  # take reads booleans as 0 and 1
-    return index(a, as_key(along(normalize_axis_index(axis, a.ndim), indices)))
+    a, axis = flat_or_along(tensor(a), axis)
+    if type(indices) is not int:
+        indices = tensor(indices)
+        indices = indices.astype(np.intp) if indices.dtype == bool else indices  # as 0 and 1
+    return index(a, along(axis, indices))
 
 
 @implements(np.take_along_axis)
 def take_along_axis(arr: Tensor, indices: Any, axis: int | None = -1) -> Tensor:
-    arr = tensor(arr)
-    if axis is None:
-        arr, axis = reshape(arr, (arr.size,)), 0
-    if np.ndim(indices) != arr.ndim:
+    (arr, axis), indices = flat_or_along(tensor(arr), axis), tensor(indices)
+    if indices.ndim != arr.ndim:
         raise ValueError(f"take_along_axis needs indices with {arr.ndim} axes, like the array.")
-    axis = normalize_axis_index(axis, arr.ndim)
+    if indices.dtype == bool:
+        raise IndexError("take_along_axis needs integer indices, but got a mask.")
     key = list(np.indices((*arr.shape[:axis], 1, *arr.shape[axis + 1 :]), sparse=True))
     key[axis] = indices
-    return index(arr, as_key(tuple(key)))
+    return index(arr, tuple(key))
 
 
-def _stable_argsort(x: Array, axis: int) -> Array:
+@np.errstate(all="ignore")
+def _stable_argsort(x: Array) -> Array:
     # Only ties need the stable sort, which is several times slower.
-    tied = not np.all(np.diff(np.sort(x, axis), axis=axis) > 0)
-    return np.argsort(x, axis, kind="stable" if tied else None)
+    tied = not np.all(np.diff(np.sort(x)) > 0)
+    return np.argsort(x, kind="stable" if tied else None)
 
 
-_ranks = Op("argsort", np.errstate(all="ignore")(_stable_argsort), None)
+_stable_ranks = composite(
+    "argsort", _stable_argsort, None, definition=lambda x: np.argsort(x, kind="stable")
+)
 
 
 @implements(np.sort)
 def sort(a: Tensor, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Tensor:
-    if axis is None:
-        a, axis = reshape(a, (a.size,)), 0
-    return take_along_axis(a, _ranks(a, axis), axis)
+    if axis is not None:
+        normalize_axis_index(axis, a.ndim)
+    return on_axis(lambda x: take_along_axis(x, _stable_ranks(x)), a, axis)
 
 
-def _assign(x: Array, values: Array, key: Any) -> Array:
-    out = np.array(x)
-    out[key] = values
+def _assign(*operands: Array, key: Key) -> Array:
+    out = np.array(operands[0])
+    out[filled(key, operands)] = operands[1]
     return out
 
 
-def _survivors(shape: Shape, key: Any) -> Array:
-    """Which of the elements assigned to `key` were not overwritten by a later one."""
-    writer = np.zeros(shape, np.intp)
-    written = np.arange(writer[key].size).reshape(writer[key].shape)
-    writer[key] = written
-    return np.asarray(writer[key] == written)
+def _assign_rule(i: int, g: Tensor, out: Tensor, operands: Any, key: Key) -> Tensor:
+    x, values, *indices = operands
+    if i == 0:
+        return assign(g, 0.0, *indices, key=key)
+    flow = index(g, filled(key, operands))
+    if not indices:
+        return flow
+    # Of the elements that go to one place, only the last is not overwritten.
+    turns = np.arange(values.size).reshape(values.shape)
+    last = assign(np.zeros(x.shape, np.intp), turns, *indices, key=key)
+    return gate(flow, index(last, filled(key, operands)) == turns)
 
 
-survivors = Op("survivors", _survivors)
-assign: Op = Op(
-    "at.set",
-    _assign,
-    lambda g, out, x, values, key: assign(g, 0, key),
-    lambda g, out, x, values, key: gate(index(g, key), survivors(x.shape, key)),
-    reach="picks",
-)
+assign: Record = Record("at.set", Kind.SCATTER, _assign, _assign_rule, variadic=True)
 
 
-def _spread(x: Tensor, key: Any, values: Tensor) -> Tensor:
-    """`values` with the shape of `x[key]` and the type of `x`."""
-    shape = np.broadcast_to(0, x.shape)[data_of(key)].shape
-    return broadcast(cast(tensor(values), x.dtype), shape)
+def spread(values: Tensor, shape: Shape, dtype: Any) -> Tensor:
+    """`values` as an assignment would take them, leading axes of length 1 dropped."""
+    values = tensor(values)
+    extra = values.ndim - len(shape)
+    if extra > 0:
+        if not shape or values.shape[:extra] != (1,) * extra:
+            raise ValueError(f"Shape {values.shape} cannot be assigned to shape {shape}.")
+        values = reshape(values, shape=values.shape[extra:])
+    values = values if values.dtype == dtype else values.astype(dtype)
+    return values if values.shape == shape else broadcast(values, shape=shape)
 
 
 @implements("at.set")
-def at_set(x: Tensor, key: Any, values: Tensor) -> Tensor:
-    key = as_key(key)
-    return assign(x, _spread(x, key, values), key)
+def at_set(x: Tensor, key: Key, values: Tensor) -> Tensor:
+    operands = [x, spread(values, index(blank(x), key).shape, x.dtype)]
+    key = with_slots(key, operands)
+    return assign(*operands, key=key)
 
 
 @implements("at.add")
-def at_add(x: Tensor, key: Any, values: Tensor) -> Tensor:
-    key = as_key(key)
-    return x + scatter(x.shape, _spread(x, key, values), key)
+def at_add(x: Tensor, key: Key, values: Tensor) -> Tensor:
+    values = spread(values, index(blank(x), key).shape, x.dtype)
+    return x + scatter_patches(x.shape, [Patch(values, key)])

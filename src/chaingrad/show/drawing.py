@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from chaingrad.core.node import grad_of
 from chaingrad.core.value import Value
 from chaingrad.files import PathLike, write_atomically
 from chaingrad.nn import checks
@@ -122,12 +123,14 @@ def draw(
     outline, marks = Outline(subject, depth, max_nodes), _marks(report)
 
     def walkthrough() -> tuple[str, list[Any]]:
-        seeded = subject._grad is not None and subject.size > 1 and not subject._is_leaf
-        seed = subject._grad.copy() if seeded else np.ones(subject.shape, subject.dtype)[()]
+        seeded = grad_of(subject) is not None and subject.size > 1 and subject.parents
+        seed = grad_of(subject).copy() if seeded else np.ones(subject.shape, subject.dtype)[()]
         gradients = gradients_of(subject, seed) if subject.requires_grad else {}
         return GraphPicture(outline, gradients.get, marks).dot(), Frames(outline, gradients).all()
 
-    return Drawing(GraphPicture(outline, lambda node: node._grad, marks).dot(), "dot", walkthrough)
+    return Drawing(
+        GraphPicture(outline, lambda node: grad_of(node), marks).dot(), "dot", walkthrough
+    )
 
 
 def _marks(report: Report | None) -> dict[str, str]:

@@ -108,10 +108,10 @@ class _Writer:
         if any(node.name is not None for node in self.gradients if node not in ends):
             sizes: dict[Value, int] = {}
             for node in ancestry.nodes:
-                if node.name is None and not node._is_leaf and node not in ends:
-                    size = 1 + sum(sizes.get(parent, 0) for parent in node._parents)
+                if node.name is None and node.parents and node not in ends:
+                    size = 1 + sum(sizes.get(parent, 0) for parent in node.parents)
                     users = ancestry.users[node]
-                    adds_up = users[0]._op in (add, subtract)  # its value is in no derivative
+                    adds_up = users[0].op in (add, subtract)  # its value is in no derivative
                     if node in hidden or (len(users) == 1 and (size <= _MOST_UNNAMED or adds_up)):
                         sizes[node] = size
             hidden |= sizes.keys()
@@ -153,9 +153,9 @@ class _Writer:
         near = {x for node in steps for x in (node, *list(self.regions[node].inputs)[:20])}
         names, seen = Counter(node.name for node in near), Counter[str]()
         for node in sorted(near, key=by_order):
-            if node.name is not None and node._label and names[node.name] > 1:
+            if node.name is not None and node.label and names[node.name] > 1:
                 seen[node.name] += 1
-                plain, count = symbol(*node._label), str(seen[node.name])
+                plain, count = symbol(*node.label), str(seen[node.name])
                 subscript = count.translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
                 self.notation.rename(node, plain.text + subscript, f"{{{plain.latex}}}_{{{count}}}")
             elif node in self.regions or len(near) < 50:
@@ -231,13 +231,13 @@ class _Writer:
         unnamed = [
             node
             for node in [*shown[::-1], self.y]
-            if node.name is None and node in self.regions and not node._is_leaf
+            if node.name is None and node in self.regions and node.parents
         ]
         regions = {node: self.regions[node] for node in unnamed}
         for region in [*self.regions.values()][:_FIRST_LINES]:
             # Steps off the path that the formulas mention.
             for node in list(region.inputs)[:_MOST_TERMS]:
-                if node.name is None and not node._is_leaf and node not in self.regions:
+                if node.name is None and node.parents and node not in self.regions:
                     regions[node] = Region(node, self.hidden)
         if regions:
             self._remark("where")

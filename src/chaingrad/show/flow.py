@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from chaingrad.core.node import Node, data_of, grad_of
 from chaingrad.nn.module import Module
 from chaingrad.nn.summary import parameters_by_module
 from chaingrad.plotting import line_panels
@@ -59,15 +60,18 @@ def gradient_flow(model: Module) -> GradientFlow:
     """
     if not isinstance(model, Module):
         raise TypeError(f"gradient_flow needs an nn.Module, but got {type(model).__name__}.")
-    if all(getattr(parameter, "_grad", None) is None for parameter in model.parameters()):
+    if all(
+        not isinstance(parameter, Node) or grad_of(parameter) is None
+        for parameter in model.parameters()
+    ):
         raise ValueError("This model has no gradients yet. Call loss.backward() first.")
     modules, flow = dict(model.named_modules()), GradientFlow()
     for name, parameters in parameters_by_module(model).items():
         values = parameters.values()
         gradient = np.concatenate(
-            [np.zeros(p.size) if p._grad is None else p._grad for p in values], None
+            [np.zeros(p.size) if grad_of(p) is None else grad_of(p) for p in values], None
         )
-        weights = np.concatenate([p._array for p in values], None)
+        weights = np.concatenate([data_of(p) for p in values], None)
         rms = size_of(gradient)
         flow.append(
             LayerFlow(

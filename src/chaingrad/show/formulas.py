@@ -3,26 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from chaingrad.core import arithmetic as records
-from chaingrad.core.arithmetic import OPERATORS
-from chaingrad.core.indexing import index, scatter, spell_slice
-from chaingrad.core.op import Op
+from chaingrad.core.arrays import Settings, Shape
+from chaingrad.core.indexing import gather, part, scatter
+from chaingrad.core.record import Record
 from chaingrad.core.structure import reshape, sum_rows, total, transpose
 from chaingrad.ops.products import affine
 from chaingrad.show.text import in_latex, number, printable
+from chaingrad.tracing.spelling import spell_key
 
 SUM, PRODUCT, POWER, ATOM = 2, 3, 5, 9
-_TEXT = {
-    "sigmoid": "σ({0})",
-    "sigmoid_slope": "σ′({0})",
-    "sech_squared": "sech²({0})",
-    "arctan_slope": "arctan′({0})",
-    "one_minus_square": "(1 − ({0})²)",
-    "if_greater": "{0} · [{1} > {2}]",
-    "if_between": "{0} · [{2} < {1} < {3}]",
-}
 _RELATIONS = {"<=": ("≤", r"\le"), ">=": ("≥", r"\ge"), "!=": ("≠", r"\ne"), "==": ("=", "=")}
 _MOST_ARGUMENTS = 4
 
@@ -63,7 +53,7 @@ def literal(x: Any, digits: int = 4) -> Formula:
     return Formula(text, latex, PRODUCT if exponent else ATOM, negated=float(x) < 0)
 
 
-def constant(x: Any) -> Formula:
+def number_in(x: Any) -> Formula:
     """A number in a formula. A factor of 1 is dropped, so no other may be rounded to 1."""
     return literal(x, 17 if number(abs(float(x)), 6) == "1" else 6)
 
@@ -104,49 +94,38 @@ def call(name: str, arguments: Sequence[Formula]) -> Formula:
     return Formula(f"{name}({inside.text})", rf"{in_latex(name)}\left({inside.latex}\right)")
 
 
-def spell(op: Op, inputs: Sequence[Any], shape: tuple[int, ...]) -> Formula:
-    """`inputs` holds a Formula for each operand, and settings as they are."""
-    return _spell(op, inputs, [x for x in inputs if isinstance(x, Formula)], shape)._replace(
-        shape=shape
-    )
+def spell(op: Record, parts: list[Formula], settings: Settings, shape: Shape) -> Formula:
+    return _spell(op, parts, settings, shape)._replace(shape=shape)
 
 
-def _spell(op: Op, inputs: Sequence[Any], parts: list[Formula], shape: tuple[int, ...]) -> Formula:
+def _spell(op: Record, parts: list[Formula], settings: Settings, shape: Shape) -> Formula:
     first = parts[0]
     if op.latex == "{0}" or (op is reshape and _squeezed(first.shape) == _squeezed(shape)):
         return first
     if op is affine:
         return sum_of([_operator(records.matmul, parts[:2], shape), parts[2]])
-    if op in OPERATORS:
+    if op.symbol:
         return _operator(op, parts, shape)
     if op is transpose and len(shape) == 2:
         base = first.within(ATOM)
         return Formula(f"{base.text}ᵀ", rf"{{{base.latex}}}^{{\top}}", POWER)
-    if op is index:
-        base, key = first.within(ATOM), _key(inputs[1])
+    if op is part or op is gather:
+        base, key = first.within(ATOM), spell_key(settings["key"], lambda i: parts[i].text)
         return Formula(f"{base.text}[{key}]", f"{base.latex}{in_latex(f'[{key}]')}")
-    if op is scatter and len(parts) == 1:
-        base, place = first.within(PRODUCT), f" at [{_key(inputs[2])}]"
+    if op is scatter and len(settings["keys"]) == 1:
+        key = spell_key(settings["keys"][0], lambda i: parts[i].text)
+        base, place = first.within(PRODUCT), f" at [{key}]"
         return Formula(base.text + place, base.latex + in_latex(place), SUM)
     if op is sum_rows or (op is total and shape):
-        base, axes = (
-            first.within(PRODUCT + 1),
-            "rows" if op is sum_rows else f"axis {_key(inputs[1])}",
-        )
-        return Formula(f"Σ({axes}) {base.text}", rf"\sum_{{\text{{{axes}}}}} {base.latex}", PRODUCT)
-    formula = call(op.name, parts)
-    if op.name in _TEXT and op.latex:
-        formula = formula._replace(text=_TEXT[op.name].format(*[p.signed().text for p in parts]))
+        base = first.within(PRODUCT + 1)
+        axes = "rows" if op is sum_rows else f"axis {spell_key(settings['axes'], str)}"
+        return Formula(f"Σ({axes}) {base.text}", rf"\sum_{{\text{{{axes}}}}} {base.latex}", SUM)
+    shown = [symbol(repr(settings[key])) for key in ("subscripts",) if key in settings]
+    formula = call(op.name, shown + parts)
+    if op.text is not None:
+        formula = formula._replace(text=op.text.format(*[p.signed().text for p in parts]))
     if op.latex is not None:
-        formula = formula._replace(
-            latex=_filled(
-                op.latex,
-                [
-                    x.signed().latex if isinstance(x, Formula) else in_latex(printable(str(x)))
-                    for x in inputs
-                ],
-            )
-        )
+        formula = formula._replace(latex=_filled(op.latex, [p.signed().latex for p in parts]))
     return formula
 
 
@@ -159,13 +138,13 @@ def _filled(template: str, arguments: Sequence[str]) -> str:
         return template
 
 
-def _operator(op: Op, parts: list[Formula], shape: tuple[int, ...]) -> Formula:
+def _operator(op: Record, parts: list[Formula], shape: tuple[int, ...]) -> Formula:
     left, right = parts[0], parts[-1]
     if op is records.negative:
         return left._replace(negated=not left.negated)
     if op is records.add or op is records.subtract:
         return sum_of([left, right._replace(negated=right.negated != (op is records.subtract))])
-    if op is records.matmul:
+    if op.symbol == "@":
         plainly_matrices = left.text.endswith("ᵀ") or right.text.endswith("ᵀ")
         return product_of(left, right, " " if plainly_matrices else " @ ", r"\, ")
     if op is records.multiply or op is records.gate:
@@ -184,7 +163,7 @@ def _operator(op: Op, parts: list[Formula], shape: tuple[int, ...]) -> Formula:
         base, exponent = left.within(ATOM), right.signed()
         raised = {"2": "²", "3": "³"}.get(exponent.text, f"^{right.within(ATOM).text}")
         return Formula(base.text + raised, f"{{{base.latex}}}^{{{exponent.latex}}}", POWER)
-    relation = OPERATORS[op][0]
+    relation = str(op.symbol)
     text, latex = _RELATIONS.get(relation, (relation, relation))
     both = joined([left.signed(), right.signed()], f" {text} ", f" {latex} ", ATOM)
     return Formula(f"[{both.text}]", f"[{both.latex}]")
@@ -192,13 +171,3 @@ def _operator(op: Op, parts: list[Formula], shape: tuple[int, ...]) -> Formula:
 
 def _squeezed(shape: tuple[int, ...]) -> list[int]:
     return [size for size in shape if size != 1]
-
-
-def _key(key: Any) -> str:
-    if isinstance(key, tuple):
-        return ", ".join(map(_key, key))
-    if isinstance(key, slice):
-        return spell_slice(key)
-    if isinstance(key, np.ndarray):
-        return str(key.tolist()) if key.size <= 4 else "mask" if key.dtype == bool else "indices"
-    return "..." if key is ... else str(key)

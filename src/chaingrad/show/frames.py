@@ -4,6 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from chaingrad.core.arithmetic import identity
+from chaingrad.core.expansion import primitives_of
+from chaingrad.core.node import data_of
+from chaingrad.core.record import Kind
 from chaingrad.core.value import Value
 from chaingrad.show.outline import Box, Outline
 from chaingrad.show.text import inline
@@ -60,9 +64,9 @@ class Frames:
         if box.members:
             node = box.members[0]
             inputs = self._outline.notation.inputs(self._outline.regions[node])
-            lines = [f"{self._name(x)} = {inline(x._array)}" for x in inputs[:_MOST_LINES]]
+            lines = [f"{self._name(x)} = {inline(data_of(x))}" for x in inputs[:_MOST_LINES]]
             lines += ["…"] * (len(inputs) > _MOST_LINES) + [
-                f"so {self._name(node)} = {inline(node._array)}"
+                f"so {self._name(node)} = {inline(data_of(node))}"
             ]
         return _frame("forward", box, self._title(box), lines, list(box.inputs))
 
@@ -87,7 +91,7 @@ class Frames:
                     shows=[box.id],
                 )
             )
-        if not node._is_leaf:
+        if node.parents:
             region = self._outline.regions[node]
             flows = region.flows(self._gradients[node])
             lines = [
@@ -123,16 +127,18 @@ class Frames:
         (source, flow), g = flows[i], self._gradients[node]
         region, notation = self._outline.regions[node], self._outline.notation
         local = region.flows(np.ones(node.shape, node.dtype)[()])[i][1]
-        plain = node.size == 1
-        if not plain and source.shape == node.shape:
-            # An elementwise step scales any gradient. Others have a matrix for a derivative.
-            probe = np.linspace(1, 2, node.size, dtype=node.dtype).reshape(node.shape)
-            with np.errstate(all="ignore"):
-                plain = np.allclose(region.flows(probe)[i][1], probe * local, rtol=1e-5, atol=0)
-        if plain:
+        # An elementwise step scales any gradient. Others have a matrix for a derivative.
+        if node.size == 1 or (
+            source.shape == node.shape and all(map(_is_elementwise, region.inner))
+        ):
             return f"to {self._name(source)}:  {_factor(g)} × {_factor(local)} = {inline(flow)}"
         formula = notation.local(region, source, notation.gradient(node))
         return f"to {self._name(source)}:  {formula.signed().text} = {inline(flow)}"
+
+
+def _is_elementwise(node: Value) -> bool:
+    primitives = primitives_of(node.op or identity, node.operands, node.settings)
+    return all(op.kind is Kind.ELEMENTWISE or op.forward is identity.forward for op in primitives)
 
 
 def _factor(x: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import has_nan
+from chaingrad.core.node import data_of
 from chaingrad.core.value import Value
 from chaingrad.show import style
 from chaingrad.show.outline import Box, Outline
@@ -65,7 +66,7 @@ class GraphPicture:
         if not box.members:
             return attributes | {"label": table([_wide(coloured(f"⋯ {box.formula} ⋯", GREY))])}
         node, g = box.members[0], self._gradients[box]
-        data = _gathered(box, lambda member: member._array)
+        data = _gathered(box, lambda member: data_of(member))
         title = f"<b>{in_dot(self._outline.notation.symbol(node).text)}</b>"
         rows = [_wide(title + (f" = {in_dot(box.formula)}" if box.formula else ""))]
         if tags := self._tags(box):
@@ -99,8 +100,8 @@ class GraphPicture:
                 if x in outline.absorbed and x.requires_grad
             ]
             tags += [printable(fold.label), f"{sum(weights):,} parameters"]
-        elif box.kind == "step" and node._op and (fold or len(outline.regions[node].inner) == 1):
-            operation = printable(fold.label if fold else node._op.name)
+        elif box.kind == "step" and node.op and (fold or len(outline.regions[node].inner) == 1):
+            operation = printable(fold.label if fold else node.op.name)
             tags += [operation] * (operation not in box.formula)
         return tags + [str(node.shape)] * bool(node.shape)
 

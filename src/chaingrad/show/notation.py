@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arithmetic import add, subtract
-from chaingrad.core.backward import propagate, run_rule
-from chaingrad.core.modes import Scope
-from chaingrad.core.node import Node
-from chaingrad.core.op import Op
-from chaingrad.core.value import Value
-from chaingrad.show.formulas import Formula, call, constant, derivative, product_of, spell, symbol
+from chaingrad.core.backward import propagate
+from chaingrad.core.node import Node, data_of, run_rules
+from chaingrad.core.scopes import Scope
+from chaingrad.core.value import Value, constant
+from chaingrad.show.formulas import Formula, call, derivative, number_in, product_of, spell, symbol
 from chaingrad.show.steps import Ancestry, Region
 from chaingrad.tracing.simplify import simplify
 from chaingrad.tracing.tape import Step, Tape, fingerprint
@@ -37,7 +36,7 @@ class Notation:
 
     def symbol(self, node: Value) -> Formula:
         if node not in self._symbols:
-            self._symbols[node] = symbol(*(node._label or (self._unused("v"), None)), node.shape)
+            self._symbols[node] = symbol(*(node.label or (self._unused("v"), None)), node.shape)
         return self._symbols[node]
 
     def gradient(self, node: Value) -> Formula:
@@ -50,20 +49,16 @@ class Notation:
 
     def operands(self, node: Value) -> list[Any]:
         """A node's inputs, with each plain array as a constant Value that has a symbol."""
-        op: Any = node._op
-        operands = []
-        for position, (parent, x) in enumerate(zip(node._parents, node._operands)):
-            is_array = isinstance(x, np.ndarray) and (op.variadic or position < len(op.rules))
-            operands.append(parent if parent is not None else self._constant(x) if is_array else x)
-        return operands
+        pairs = zip(node.parents, node.operands)
+        return [self._constant(x) if parent is None else parent for parent, x in pairs]
 
     def _constant(self, array: Any) -> Any:
-        if not array.ndim:
-            return array[()]
+        if not np.ndim(array):
+            return array
         key = fingerprint(array)
         if key not in self._constants:
-            self._constants[key] = Value._wrap(array)
-            self._constants[key]._label = (self._unused("c"), None)
+            self._constants[key] = constant(array)
+            self._constants[key].label = (self._unused("c"), None)
         return self._constants[key]
 
     def inputs(self, region: Region) -> list[Value]:
@@ -87,12 +82,12 @@ class Notation:
                 x
                 for x in inputs
                 if not fold.arguments
-                or not x._is_state
+                or not x.is_state
                 or not x.requires_grad
                 or id(x) in fold.arguments
             ]
             return call(fold.label.partition("(")[0], list(map(self.symbol, given)))
-        if len(region.inner) > 1 and all(inner._op is add for inner in region.inner):
+        if len(region.inner) > 1 and all(inner.op is add for inner in region.inner):
             terms = list(region.inputs)
             if len(terms) > 2:
                 return Formula(
@@ -100,7 +95,7 @@ class Notation:
                 )
         if len(region.inner) > _MOST_OPERATIONS:
             return call(
-                node._op.name if node._op in (add, subtract) else "f",
+                node.op.name if node.op in (add, subtract) else "f",
                 list(map(self.symbol, region.inputs)),
             )
         return self._written(node, set(region.inner))
@@ -109,7 +104,7 @@ class Notation:
         def operand(item: Any) -> Formula:
             return self._written(item, inner) if item in inner else self.symbol(item)
 
-        return _spelled(node._op, self.operands(node), node.shape, operand)
+        return _spelled(node, self.operands(node), operand)
 
     def local(self, region: Region, source: Value, above: Formula | None) -> Formula:
         """The gradient that a step sends to `source`, from its rules run on symbols.
@@ -120,15 +115,16 @@ class Notation:
         unknown = derivative(self.symbol(node), self.symbol(source))
         unknown = unknown if above is None else product_of(above, unknown)
         if (
-            sum(len(step._parents) for step in steps.nodes if step._op is not add)
+            sum(len(step.parents) for step in steps.nodes if step.op is not add)
             > 4 * _MOST_OPERATIONS
         ):
             return unknown
         operands = {inner: self.operands(inner) for inner in steps.nodes if inner is not source}
+        operands[source] = []
 
         def backward(g: Value) -> list[Any]:
-            pull = region.confined(lambda n, i, g: run_rule(n._op, i, g, n, operands[n]))
-            return [propagate(steps, {node: g if above else Value._wrap(g._array)}, pull)[source]]
+            pull = region.confined(lambda n, g, wanted: run_rules(n, g, wanted, n, operands[n]))
+            return [propagate(steps, {node: g if above else constant(data_of(g))}, pull)[source]]
 
         try:
             tape = Tape(backward, [np.ones(node.shape, node.dtype)[()]])
@@ -140,26 +136,23 @@ class Notation:
             if type(item) is not Step:
                 numbers = np.unique(0 if item is None else item)
                 return (
-                    constant(numbers[0]) if len(numbers) == 1 else self.symbol(self._constant(item))
+                    number_in(numbers[0])
+                    if len(numbers) == 1
+                    else self.symbol(self._constant(item))
                 )
             if item.op is not None:
-                return _spelled(item.op, item.inputs, item.shape, formula)
+                return _spelled(item, item.inputs, formula)
             read: Any = tape.live.get(item)
             if read is None:
-                return (above or constant(1))._replace(shape=item.shape)
+                return (above or number_in(1))._replace(shape=item.shape)
             return self._written(read, hidden) if read in hidden else self.symbol(read)
 
         needed, (result,) = simplify(tape, tape.outputs)
         return formula(result) if len(needed) <= _MOST_OPERATIONS else unknown
 
 
-def _spelled(
-    op: Op, inputs: Sequence[Any], shape: tuple[int, ...], operand: Callable[[Any], Formula]
-) -> Formula:
-    def part(position: int, item: Any) -> Any:
-        is_operand = position < len(op.rules) and not op.variadic
-        if isinstance(item, Node | Step) or (isinstance(item, np.ndarray) and is_operand):
-            return operand(item)
-        return constant(item) if is_operand else item
-
-    return spell(op, [part(*pair) for pair in enumerate(inputs)], shape)
+def _spelled(step: Any, inputs: Sequence[Any], operand: Callable[[Any], Formula]) -> Formula:
+    parts = [
+        operand(x) if isinstance(x, Node | Step) or np.ndim(x) else number_in(x) for x in inputs
+    ]
+    return spell(step.op, parts, step.settings, step.shape)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chaingrad.core.arithmetic import add
-from chaingrad.core.modes import Scope
+from chaingrad.core.scopes import Scope
 from chaingrad.core.value import Value
 from chaingrad.show.notation import Notation
 from chaingrad.show.steps import Ancestry, Region
@@ -53,7 +53,7 @@ class Outline:
         self.absorbed = {
             node
             for node in ancestry.nodes
-            if node._is_state and (node.requires_grad or node.name) and ancestry.users[node]
+            if node.is_state and (node.requires_grad or node.name) and ancestry.users[node]
             and all(
                 user in folds and id(node) not in (folds[user].arguments or (id(node),))
                 for user in ancestry.users[node]
@@ -66,7 +66,7 @@ class Outline:
         self.regions = {node: Region(node, self.hidden) for node in shown}
 
     def _fold_deepest_modules(self, most: int) -> None:
-        scopes = {node._scope for node in self.regions if node._scope}
+        scopes = {node.scope for node in self.regions if node.scope}
         levels = max((sum(s.is_module for s in scope.chain()) for scope in scopes), default=0)
         for depth in range(min(levels, 4) - 1, 0, -1):
             self._fold_scopes(depth)
@@ -86,10 +86,10 @@ class Outline:
                 or users[0] in self.folds
             ):
                 continue
-            sources = [parent for parent in node._parents if parent is not None]
-            if node._op is add and users[0]._op is add:
+            sources = [parent for parent in node.parents if parent is not None]
+            if node.op is add and users[0].op is add:
                 self.hidden.add(node)
-            elif len(sources) == 1 and {*users[0]._parents} <= {node, None}:
+            elif len(sources) == 1 and {*users[0].parents} <= {node, None}:
                 length = lengths.get(sources[0], 0) + 1
                 if length < _LONGEST_RUN:
                     lengths[node] = length
@@ -106,9 +106,9 @@ class Outline:
         uses: dict[Value, set[Any]] = {node: set() for node in self.regions}
         for node in self.regions:
             stem = node.name and re.sub(r"[\d_\[\], ₀-₉]+$", "", node.name)
-            operation = self.folds[node].label if node in self.folds else node._op and node._op.name
+            operation = self.folds[node].label if node in self.folds else node.op and node.op.name
             sources = tuple(dict.fromkeys([made[source] for source in self._inputs(node)]))
-            inner = frozenset([x._op and x._op.name for x in self.regions[node].inner])
+            inner = frozenset([x.op and x.op.name for x in self.regions[node].inner])
             key = (operation, inner, stem, node.shape, node.requires_grad, sources)
             made[node] = kinds.setdefault(key, len(kinds))
         alike: dict[Value, Any] = {}
@@ -137,7 +137,7 @@ class Outline:
     def _leave_out_middle(self, most: int) -> None:
         """Keep the first and the last columns, as many as fit."""
         column: dict[Box, int] = {}
-        for box in sorted(self.boxes, key=lambda box: box.members[0]._order):
+        for box in sorted(self.boxes, key=lambda box: box.members[0].order):
             column[box] = max((column.get(source, 0) + 1 for source in box.inputs), default=0)
         for box in sorted(self.boxes, key=column.__getitem__, reverse=True):
             for source in box.inputs:  # a leaf stands just before its first user
@@ -178,17 +178,17 @@ class Outline:
         for box in [box for box in self.boxes if box.members]:
             node = box.members[0]
             fold = self.folds.get(node)
-            if node._is_leaf:
+            if not node.parents:
                 box.kind = (
                     "parameter" if node.requires_grad else "input" if node.name else "constant"
                 )
                 continue
             box.formula = self.notation.definition(self.regions[node], fold).signed().text
-            chain = node._scope.chain() if node._scope and len(box.members) == 1 else []
+            chain = node.scope.chain() if node.scope and len(box.members) == 1 else []
             box.modules = chain[: chain.index(fold)] if fold in chain else chain
             self._add_arrays(box)
         for box in reversed(self.boxes):
-            if not box.inputs and box.members and box.members[0]._is_leaf:
+            if not box.inputs and box.members and not box.members[0].parents:
                 box.modules = self._owner(box)
         for i, box in enumerate(self.boxes):
             box.id = f"n{i}"

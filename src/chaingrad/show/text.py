@@ -28,7 +28,7 @@ def number(x: Any, digits: int = 4) -> str:
 def size_of(x: Any) -> float:
     """The root mean square, with no overflow."""
     x = np.ravel(x).astype(np.float64)
-    return float(euclidean(x, (0,), False) / np.sqrt(x.size or 1))
+    return float(euclidean(x, axes=(0,), keepdims=False) / np.sqrt(x.size or 1))
 
 
 def fits(x: Array) -> bool:

@@ -1,1 +1,1 @@
-"""A graph as a straight-line NumPy program: tape, simplify, source, runner, program."""
+"""A graph as a straight-line NumPy program: traced values, the tape, passes over it, source."""

@@ -1,12 +1,15 @@
 """Running a tape: the fast program first, and the guarded one only when that leaves a NaN."""
 
 from functools import cached_property
-from typing import Any
 
-from chaingrad.core.arrays import has_nan
+from chaingrad.core.arithmetic import where
+from chaingrad.core.arrays import Data, has_nan
+from chaingrad.core.expansion import primitives_of
+from chaingrad.core.node import replace_data
+from chaingrad.core.record import Kind
 from chaingrad.tracing.simplify import simplify
 from chaingrad.tracing.source import Source
-from chaingrad.tracing.tape import Tape
+from chaingrad.tracing.tape import Tape, leave
 
 
 class Runner:
@@ -17,9 +20,9 @@ class Runner:
         results = [*tape.outputs, *tape.updates.values()]
         self._count = len(results)
         self._watched: list[int] = []
-        if any(step.backward and step.op and step.op.reach == "picks" for step in tape.steps):
+        if _leaves_elements_out(tape):
             place = {id(result): i for i, result in enumerate(results)}
-            for gradient in tape.gradients:
+            for gradient in [step for step in tape.steps if step.op is leave]:
                 if place.setdefault(id(gradient), len(results)) == len(results):
                     results.append(gradient)
                 self._watched.append(place[id(gradient)])
@@ -31,7 +34,7 @@ class Runner:
         tape = self._tape.guarded()
         return Source(tape.inputs, *simplify(tape, tape.outputs), fast=False)
 
-    def run(self, *inputs: Any) -> tuple[Any, ...]:
+    def run(self, *inputs: Data) -> tuple[Data, ...]:
         tape = self._tape
         if tape.sources:
             inputs = (*inputs, *[source() for source in tape.sources])
@@ -47,5 +50,14 @@ class Runner:
         if not tape.updates:
             return results[: self._count]
         for leaf, data in zip(tape.updates, results[len(tape.outputs) :]):
-            leaf._array, leaf._lent = data, False
+            replace_data(leaf, data[()])
         return results[: len(tape.outputs)]
+
+
+def _leaves_elements_out(tape: Tape) -> bool:
+    """Whether a backward pass may have elements that never reach the result."""
+    for op, step in {step.op: step for step in tape.steps if step.backward}.items():
+        for primitive in primitives_of(op, step.examples(), step.settings) if op else ():
+            if primitive is where or primitive.kind is Kind.SCATTER:
+                return True
+    return False

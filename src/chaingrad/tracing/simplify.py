@@ -5,14 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arithmetic import OPERATORS, gate, identity, matmul, multiply, negative
-from chaingrad.core.backward import earlier
-from chaingrad.core.op import Op
+from chaingrad.core.arithmetic import gate, identity, multiply, negative
+from chaingrad.core.record import Record
 from chaingrad.core.structure import astype, broadcast, reshape
-from chaingrad.core.value import stop
 from chaingrad.tracing.tape import Step, Tape, fingerprint
-
-_COPIES = (identity, earlier, stop)
 
 
 def simplify(tape: Tape, results: Sequence[Any]) -> tuple[list[Step], list[Any]]:
@@ -39,9 +35,9 @@ def simplify(tape: Tape, results: Sequence[Any]) -> tuple[list[Step], list[Any]]
         if op is identity:
             result = inputs[0]
         else:
-            key = (op, *map(key_of, inputs))
+            key = (op, fingerprint(step.settings), *map(key_of, inputs))
             if (result := shared.get(key)) is None:
-                result = shared[key] = Step(op, inputs, step.example)
+                result = shared[key] = Step(step.example, op, inputs, step.settings)
         if result.op is not None:
             result.name = result.name or step.name
         simpler[step] = result
@@ -54,12 +50,14 @@ def simplify(tape: Tape, results: Sequence[Any]) -> tuple[list[Step], list[Any]]
     return [step for step in shared.values() if step in needed], results
 
 
-def _rewrite(op: Op, inputs: list[Any], step: Step) -> tuple[Op, list[Any]]:
-    if op in _COPIES or (op in (reshape, broadcast, astype) and _alike(inputs[0], step)):
+def _rewrite(op: Record, inputs: list[Any], step: Step) -> tuple[Record, list[Any]]:
+    if op.forward is identity.forward or (
+        op in (reshape, broadcast, astype) and _alike(inputs[0], step)
+    ):
         return identity, inputs
     if op is reshape and inputs[0].op is reshape:
-        return _rewrite(op, [inputs[0].inputs[0], inputs[1]], step)
-    if op in OPERATORS and op is not matmul and len(inputs) == 2:
+        return _rewrite(op, inputs[0].inputs[:], step)
+    if op.symbol not in (None, "@") and len(inputs) == 2:
         for i in (0, 1) if step.shape else ():
             small = _before_broadcast(inputs[i])
             if (
@@ -77,7 +75,7 @@ def _rewrite(op: Op, inputs: list[Any], step: Step) -> tuple[Op, list[Any]]:
 
 def _before_broadcast(item: Any) -> Any:
     """An operator broadcasts by itself, so it can take the smaller operand."""
-    if type(item) is Step and item.op is broadcast and hasattr(item.inputs[0].example, "dtype"):
+    if type(item) is Step and item.op is broadcast:
         return item.inputs[0]
     if isinstance(item, np.ndarray) and item.size:
         uniform = item.tobytes() == item.flat[0].tobytes() * item.size
@@ -94,5 +92,5 @@ def _alike(item: Any, step: Step) -> bool:
         type(item) is Step
         and type(item.example) is type(step.example)
         and item.shape == step.shape
-        and getattr(item.example, "dtype", None) == getattr(step.example, "dtype", None)
+        and item.example.dtype == step.example.dtype
     )

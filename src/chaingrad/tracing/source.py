@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arithmetic import OPERATORS
 from chaingrad.core.arrays import LARGE
-from chaingrad.core.indexing import scatter
-from chaingrad.core.structure import sum_rows, total
+from chaingrad.core.expansion import may_alias
 from chaingrad.ops.activations import rectifier
 from chaingrad.tracing.names import Names
 from chaingrad.tracing.spelling import ATOM, Expression, Speller
@@ -50,7 +48,10 @@ class Source:
         lines = []
         for step in inputs:
             name = self._name_of[step]
-            if (converted := self._speller.from_numpy((name, ATOM), step)[0]) != name:
+            converted = self._speller.from_numpy((name, ATOM), step)[0]
+            if converted == name and step.weak:
+                converted = f"np.{step.example.dtype}({name})"
+            if converted != name:
                 lines.append(f"{name} = {converted}")
         return lines
 
@@ -64,7 +65,7 @@ class Source:
         for step in reads:
             text = self._read(step)[0]
             dead = [x for x in dict.fromkeys(reads[step]) if x.op and last_reader.get(x) is step]
-            large = [self._name_of[x] for x in dead if getattr(x.example, "size", 1) >= LARGE]
+            large = [self._name_of[x] for x in dead if x.example.size >= LARGE]
             if len(reads) > _SHORT_PROGRAM:
                 spare += [self._name_of[x] for x in dead if x.name is None and not x.shape]
             if step.name is not None:
@@ -82,7 +83,11 @@ class Source:
         for result in results:
             text = self._speller.as_numpy(result)[0]
             if type(result) is Step and result.shape:
-                if result in returned or not _is_new_array(result):
+                if (
+                    result in returned
+                    or result.op is None
+                    or may_alias(result.op, result.examples(), result.settings)
+                ):
                     text += ".copy()"
                 returned.add(result)
             parts.append(f"{text}.copy()" if isinstance(result, np.ndarray) else text)
@@ -110,7 +115,7 @@ def _lines(steps: Sequence[Step], results: Sequence[Any]) -> dict[Step, list[Ste
     inlined: dict[Step, tuple[int, list[Step]]] = {}  # with its rough width
     for step in steps:
         assert step.op is not None
-        width = 3 if step.op in OPERATORS else len(step.op.name) + 4
+        width = 3 if step.op.symbol else len(step.op.name) + 4
         variables: list[Step] = []
         for item in step.inputs:
             if type(item) is not Step:
@@ -128,14 +133,6 @@ def _lines(steps: Sequence[Step], results: Sequence[Any]) -> dict[Step, list[Ste
         else:
             reads[step] = variables
     return {step: reads[step] for step in steps if step in reads}
-
-
-def _is_new_array(step: Step) -> bool:
-    """Whether the step is known not to share memory with an input or a constant."""
-    op = step.op
-    return op is not None and (
-        op in OPERATORS or op in (total, sum_rows, scatter) or isinstance(op.forward, np.ufunc)
-    )
 
 
 def _wrapped(line: str) -> str:

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from chaingrad.core.arithmetic import OPERATORS, matmul, negative, power, suits_dot
-from chaingrad.core.indexing import index, pack, spell_slice
-from chaingrad.core.op import Op
+from chaingrad.core.arithmetic import negative, power, suits_dot
+from chaingrad.core.indexing import Key, Slot, gather, part
+from chaingrad.core.record import Record
 from chaingrad.core.structure import reshape, transpose
 from chaingrad.ops.activations import rectifier
 from chaingrad.ops.products import affine
@@ -17,7 +17,8 @@ from chaingrad.tracing.names import Names
 from chaingrad.tracing.tape import Step
 
 Expression: TypeAlias = tuple[str, int]  # the text, and how tightly it binds
-ATOM = 9
+RELATION, SUM, PRODUCT, SIGN, POWER, ATOM = range(1, 7)
+_BINDINGS = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "**": POWER}
 _PYTHON_TYPES = {np.float64: "float", np.bool_: "bool"}
 
 
@@ -30,11 +31,11 @@ class Speller:
     ) -> None:
         self._names, self._read, self._python_scalars = names, read, python_scalars
 
-    def step(self, step: Step, op: Op) -> Expression:
+    def step(self, step: Step, op: Record) -> Expression:
         if not self._python_scalars or not _runs_on_python_scalars(step):
             return self.from_numpy(self._call(step, op, self.as_numpy), step)
         if op is rectifier:
-            x = _within(self._plain(step.inputs[0]), 2)
+            x = _within(self._plain(step.inputs[0]), SUM)
             return f"0.0 if {x} < 0.0 else {x}", 0
         return self._call(step, op, self._plain)
 
@@ -54,60 +55,64 @@ class Speller:
             return self._read(item)
         return self._constant(item.item() if isinstance(item, np.generic) else item)
 
-    def _call(self, step: Step, op: Op, spell: Callable[[Any], Expression]) -> Expression:
-        if op is index:
-            return f"{_within(spell(step.inputs[0]), ATOM)}[{self._key(step.inputs[1])}]", ATOM
-        if op in OPERATORS and op is not matmul and _beside_float64_array(step):
+    def _call(self, step: Step, op: Record, spell: Callable[[Any], Expression]) -> Expression:
+        if op.symbol not in (None, "@") and _beside_float64_array(step):
             spell = self._plain
         parts = list(map(spell, step.inputs))
-        if op is matmul or op is affine:
+        first = _within(parts[0], ATOM)
+        if op is part or op is gather:
+            return f"{first}[{spell_key(step.settings['key'], lambda i: parts[i][0])}]", ATOM
+        if op.symbol == "@" or op is affine:
             if suits_dot(*[getattr(x, "example", x) for x in step.inputs[:2]]):
-                product = f"{_within(parts[0], ATOM)}.dot({parts[1][0]})", ATOM
+                product = f"{first}.dot({parts[1][0]})", ATOM
             else:
-                product = f"{_within(parts[0], 3)} @ {_within(parts[1], 4)}", 3
-            return product if op is matmul else (f"{product[0]} + {_within(parts[2], 3)}", 2)
-        if op in OPERATORS:
-            symbol, binding = OPERATORS[op]
-            if op is negative:
-                return f"-{_within(parts[0], binding + 1)}", binding
-            left = _within(parts[0], binding + (op is power or binding == 1))
-            return f"{left} {symbol} {_within(parts[1], binding + 1)}", binding
-        if op is transpose and step.inputs[1] == (1, 0):
-            return f"{_within(parts[0], ATOM)}.T", ATOM
+                product = f"{_within(parts[0], PRODUCT)} @ {_within(parts[1], SIGN)}", PRODUCT
+            return product if op.symbol else (f"{product[0]} + {_within(parts[2], PRODUCT)}", SUM)
+        if op is negative:
+            return f"-{_within(parts[0], POWER)}", SIGN
+        if op.symbol:
+            binding = _BINDINGS.get(op.symbol, RELATION)
+            left = _within(parts[0], binding + (binding in (POWER, RELATION)))
+            return f"{left} {op.symbol} {_within(parts[1], binding + 1)}", binding
+        settings = {key: self._constant(item)[0] for key, item in step.settings.items()}
+        if op is transpose and step.settings["axes"] == (1, 0):
+            return f"{first}.T", ATOM
         if op is reshape and len(step.shape) == 1:
-            return f"{_within(parts[0], ATOM)}.ravel()", ATOM
+            return f"{first}.ravel()", ATOM
         if op is reshape or op is transpose:
-            return f"{_within(parts[0], ATOM)}.{op.name}({parts[1][0]})", ATOM
-        arguments = ", ".join([text for text, _ in parts])
-        return f"({arguments},)" if op is pack else f"{self._function(op)}({arguments})", ATOM
+            return f"{first}.{op.name}({', '.join(settings.values())})", ATOM
+        arguments = [*[text for text, _ in parts], *[f"{k}={text}" for k, text in settings.items()]]
+        return f"{self._function(op)}({', '.join(arguments)})", ATOM
 
-    def _function(self, op: Op) -> str:
+    def _function(self, op: Record) -> str:
         name = getattr(op.forward, "__name__", "")
         if vars(np).get(name) is op.forward:
             return f"np.{name}"
-        # A program ignores floating-point errors as a whole, so the built-in steps need not.
-        built_in = getattr(op.forward, "__module__", "").startswith("chaingrad.")
-        return self._names.bind(inspect.unwrap(op.forward) if built_in else op.forward, op.name)
-
-    def _key(self, key: Any) -> str:
-        parts = [self._key_part(part) for part in (key if type(key) is tuple else [key])]
-        return ", ".join(parts) or "()"
-
-    def _key_part(self, part: Any) -> str:
-        return spell_slice(part) if type(part) is slice else self.as_numpy(part)[0]
+        # A program ignores floating-point errors as a whole, so its steps need not.
+        return self._names.bind(inspect.unwrap(op.forward), op.name)
 
     def _constant(self, item: Any) -> Expression:
         if item is None or item is ... or type(item) in (bool, str):
             return "..." if item is ... else repr(item), ATOM
         if type(item) is int or (type(item) is float and math.isfinite(item)):
             text = repr(item)
-            return text, OPERATORS[negative][1] if text.startswith("-") else ATOM
+            return text, SIGN if text.startswith("-") else ATOM
         if type(item) is tuple:
             parts = [self._constant(part)[0] for part in item]
             return f"({', '.join(parts)}{',' * (len(parts) == 1)})", ATOM
         if isinstance(item, np.dtype):
             return f"np.{item.name}", ATOM
         return self._names.bind(item, "c", numbered=True), ATOM
+
+
+def spell_key(key: Key, operand: Callable[[int], str]) -> str:
+    """An index as it is written between brackets."""
+    if type(key) is tuple:
+        return ", ".join([spell_key(item, operand) for item in key]) or "()"
+    if type(key) is slice:
+        ends = ["" if end is None else str(int(end)) for end in (key.start, key.stop, key.step)]
+        return ":".join(ends).removesuffix(":")
+    return operand(key.operand) if type(key) is Slot else "..." if key is ... else str(key)
 
 
 def _within(expression: Expression, binding: int) -> str:
@@ -119,7 +124,8 @@ def _runs_on_python_scalars(step: Step) -> bool:
     """Whether Python's arithmetic gives NumPy's result here, or else raises ArithmeticError."""
     kinds = {type(item.example if type(item) is Step else item) for item in step.inputs}
     return (
-        (step.op in OPERATORS or step.op is rectifier)
+        step.op is not None
+        and (bool(step.op.symbol) or step.op is rectifier)
         and type(step.example) in _PYTHON_TYPES
         and kinds <= {np.float64, np.bool_, float, int, bool}
         and not kinds.isdisjoint((np.float64, float))

@@ -1,208 +1,253 @@
 """Recording every operation of one run, backward passes included."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arithmetic import identity
-from chaingrad.core.arrays import LARGE, Shape, as_array, snapshot
-from chaingrad.core.backward import earlier
-from chaingrad.core.modes import MODE, Mode, watching
-from chaingrad.core.node import NUMBERS, Node, data_of, next_order
-from chaingrad.core.op import Op
-from chaingrad.core.reach import ReachGuard
+from chaingrad.core.arithmetic import identity, passes
+from chaingrad.core.arrays import LARGE, NUMBERS, Data, Settings, Shape, Tensor, as_array, snapshot
+from chaingrad.core.backward import Gradients, Pull, Steps, propagate
+from chaingrad.core.expansion import unwrapped
+from chaingrad.core.guard import Flow, without_zeros
+from chaingrad.core.modes import MODE, Mode, Watcher, in_mode
+from chaingrad.core.node import Node, data_of, next_order, replace_data
+from chaingrad.core.record import Kind, Record
 from chaingrad.core.structure import astype, broadcast
-from chaingrad.core.value import Value
+from chaingrad.core.value import Value, constant
+from chaingrad.tracing.traced import Traced
+
+# Where a gradient enters a backward pass, and where it leaves it.
+enter = Record("enter", Kind.REARRANGEMENT, identity.forward, passes, latex="{0}")
+leave = Record("leave", Kind.REARRANGEMENT, identity.forward, passes, latex="{0}")
+# A leaf as it was when a step read it.
+earlier = Record("earlier", Kind.ELEMENTWISE, lambda now, then: then, passes, None, latex="{0}")
+
+_ADVICE = {
+    ".backward()": "Trace cg.grad(f) or cg.value_and_grad(f).",
+    ".grad": "Trace cg.grad(f) or cg.value_and_grad(f).",
+    "A branch on a value": "Use np.where(condition, a, b).",
+    "A count or a size": "Fix it outside the arguments, as in a closure.",
+    "Conversion to an array": "Use np.stack to join, and np.take(table, i) for table[i].",
+    "Copying a leaf": "Use v.copy().",
+}
 
 
 class Step:
     """One value of a program: an input, a constant, or an operation on earlier ones."""
 
-    __slots__ = ("backward", "example", "inputs", "name", "op")
+    __slots__ = ("backward", "example", "inputs", "name", "op", "settings", "weak")
 
     def __init__(
-        self, op: Op | None, inputs: Sequence[Any], example: Any, backward: bool = False
+        self,
+        example: Data,
+        op: Record | None = None,
+        inputs: Sequence[Any] = (),
+        settings: Settings = {},
     ) -> None:
-        self.op = op
-        self.inputs = inputs  # Steps, and plain constants
         self.example = example  # its value in the recorded run
-        self.backward = backward
+        self.op, self.settings = op, settings
+        self.inputs = inputs  # Steps, and plain constants
         self.name: str | None = None
+        self.backward = False
+        self.weak = False  # an input that arrives as a Python number
 
     @property
     def shape(self) -> Shape:
-        return getattr(self.example, "shape", ())
+        return self.example.shape  # type: ignore[no-any-return]
+
+    def examples(self) -> list[Data]:
+        """Its operands in the recorded run."""
+        return [x.example if type(x) is Step else x for x in self.inputs]
 
 
-class Tape:
+class Tape(Watcher):
     """What a function did: `steps` lead from `inputs` to `outputs`."""
 
     def __init__(
-        self, f: Callable[..., Sequence[Any]], arguments: Sequence[Any], names: Sequence[str] = ()
+        self, f: Callable[..., Sequence[Any]], arguments: Sequence[Data], names: Sequence[str] = ()
     ) -> None:
         self.steps: list[Step] = []
         self.inputs: list[Step] = []  # the arguments, then one per source
-        self.sources: list[Callable[[], Any]] = []  # live Values and random draws
-        self.assumptions: list[tuple[Callable[[], bool], str]] = []
-        self.gradients: list[Step] = []  # where a NaN calls for the guarded program
+        self.sources: list[Callable[[], Data]] = []  # live Values and random draws
         self.live: dict[Step, Node] = {}  # the inputs that are read from Values
-        self._step_of: dict[Node, Step] = {}
-        self._gradient_of: dict[Node, Any] = {}
-        self._assigned: dict[Node, tuple[Any, bool]] = {}  # with what they held before
-        self._in_backward_pass = False
+        self.missed_steps = False  # another thread worked on live Values alone
+        self.open = True
+        self._made: list[Traced] = []
+        self._step_of: dict[Node, Step] = {}  # for Values that were not made here
+        self._gradient_of: Gradients = {}
+        self._assigned: dict[Node, Data] = {}  # with what they held before
+        self._backward_passes = 0
         self._began = next_order()
-        token = MODE.set(Mode(watchers=(self._record,), recorder=self))
         try:
-            with np.errstate(all="ignore"):
-                results = f(*[self._input(argument) for argument in arguments])
-            self.outputs = [self._operand(result) for result in results]
+            with in_mode(Mode(watchers=(self,))), np.errstate(all="ignore"):
+                results = f(*map(self._input, arguments))
+            self.outputs = list(map(self._operand, results))
         finally:
-            MODE.reset(token)
+            self.open = False
             for leaf, before in self._assigned.items():
-                leaf._array, leaf._lent = before
+                replace_data(leaf, before)
         self.updates = {leaf: self._step_of[leaf] for leaf in self._assigned}
         self._name_steps(names)
 
-    def _input(self, example: Any) -> Value:
-        value = Value._wrap(example)
-        self._step_of[value] = step = Step(None, (), example)
+    def _input(self, example: Data) -> Traced:
+        weak = type(example) in (float, int)
+        step = Step(np.dtype(type(example)).type(example) if weak else example)
         self.inputs.append(step)
-        return value
+        traced = Traced.of(step.example, step, self)
+        step.weak = traced.weak = weak
+        return traced
 
-    def _operand(self, item: Any) -> Any:
-        if not isinstance(item, Node):
-            if type(item) in NUMBERS or not (isinstance(item, list) or hasattr(item, "__array__")):
-                return item
-            return snapshot(as_array(item))
-        step = self._step_of.get(item)
-        if step is None:
-            example = snapshot(item._array) if item._lent else item._array
-            step = self._step_of[item] = Step(None, (), example)
-            if item._order < self._began:  # older than the run, so it outlives the run too
-                step.name = item._label[0] if item._label else None
+    def _operand(self, x: Any) -> Any:
+        if type(x) is Traced and x.tape is self:
+            return x.step
+        if not isinstance(x, Node):
+            is_array = isinstance(x, list | tuple) or hasattr(x, "__array__")
+            return snapshot(as_array(x)) if is_array and type(x) not in NUMBERS else x
+        if x not in self._step_of:
+            step = self._step_of[x] = Step(data_of(x))
+            if x.order < self._began:  # older than the run, so it outlives the run too
+                step.name = x.label and x.label[0]
                 self.inputs.append(step)
-                self.sources.append(partial(data_of, item))
-                self.live[step] = item
-        return step
-
-    def _record(self, op: Op, inputs: Sequence[Any], node: Node) -> Node:
-        if op is earlier and inputs[0] in self._assigned:
-            raise TypeError("trace cannot differentiate through a Value that was since updated.")
-        operands = [
-            as_array(x) if type(x) is tuple and i < len(op.rules) and not op.variadic else x
-            for i, x in enumerate(inputs)
-        ]
-        step = Step(op, list(map(self._operand, operands)), node._array, self._in_backward_pass)
-        self._step_of[node] = step
-        self.steps.append(step)
-        return node
+                self.sources.append(partial(data_of, x))
+                self.live[step] = x
+            elif x.op not in (None, identity) or any(p is not None for p in x.parents):
+                self.missed_steps = True
+        return self._step_of[x]
 
     def _name_steps(self, argument_names: Sequence[str]) -> None:
         for step, name in zip(self.inputs, argument_names):
             step.name = name
-        for node, step in self._step_of.items():
-            if node._label is not None and node not in self._assigned:
-                step.name = node._label[0]
+        for traced in self._made:
+            traced.step.name = traced.label and traced.label[0]
         for node, g in self._gradient_of.items():
-            if node in self._step_of and g in self._step_of:
-                step = self._step_of[node]
+            if type(node) is Traced and type(g) is Traced:
+                step = node.step
                 while step.name is None and step.op in (identity, astype):
                     step = step.inputs[0]
                 if step.name is not None:
-                    self._step_of[g].name = self._step_of[g].name or f"d_{step.name}"
-        self._step_of, self._gradient_of = {}, {}
+                    g.step.name = g.step.name or f"d_{step.name}"
+        self._made, self._step_of, self._gradient_of = [], {}, {}
 
-    # What the engine and the layers tell a recorder.
+    # What the engine tells a watcher
 
-    def assign(self, leaf: Node, value: Any) -> None:
-        if leaf._order > self._began:
+    def stepped(
+        self, op: Record, inputs: Sequence[Tensor], settings: Settings, result: Tensor
+    ) -> Tensor:
+        if op is earlier and inputs[0] in self._assigned:
+            raise TypeError("trace cannot differentiate through a Value that was since updated.")
+        step = Step(data_of(result)[()], op, list(map(self._operand, inputs)), settings)
+        step.backward = self._backward_passes > 0
+        self.steps.append(step)
+        self._made.append(traced := Traced.of(result, step, self))
+        return traced
+
+    def reading(self, node: Node, how: str) -> None:
+        advice = _ADVICE.get(how, "Keep to the NumPy that chaingrad covers, or return the value.")
+        raise TypeError(
+            f"{how} cannot be traced: the program would keep this one run's value. {advice}"
+        )
+
+    def assigning(self, leaf: Node, data: Tensor) -> None:
+        if leaf.order > self._began:
             raise TypeError("A traced function cannot update its arguments. Return the new value.")
-        old: Any = leaf._array
-        value = value if isinstance(value, Node) else Value(value, requires_grad=False)
-        if value.shape not in ((), old.shape):
-            raise ValueError(f".data has shape {old.shape} and cannot be set to {value.shape}.")
-        value = broadcast(astype(value, old.dtype), old.shape)
-        self._assigned.setdefault(leaf, (old, leaf._lent))
-        leaf._array, leaf._lent = value._array, False
+        old = self._assigned.setdefault(leaf, data_of(leaf))
+        value = data if isinstance(data, Node) else Value(data, requires_grad=False)
+        value = broadcast(astype(value, dtype=old.dtype), shape=old.shape)
         self._step_of[leaf] = self._operand(value)
 
-    def draw(self, sample: Callable[[], Any], example: Any) -> Value:
+    # What other rooms ask of a tape that is recording
+
+    def draw(self, sample: Callable[[], Data], example: Data) -> Traced:
+        """A number or an array that is made anew on each call."""
         self.sources.append(sample)
         return self._input(example)
 
-    def assume(self, holds: Callable[[], bool], otherwise: str) -> None:
-        self.assumptions.append((holds, otherwise))
+    def backward_pass(self, steps: Steps, seeds: Gradients, pull: Pull) -> Gradients:
+        """The pass without its guard, which `guarded` can put back between `enter` and `leave`."""
+        self._backward_passes += 1
+        try:
+            with in_mode(Mode(watchers=(self,))):
+                entered = {
+                    root: without_zeros(enter(g if isinstance(g, Node) else constant(g)), g)
+                    for root, g in seeds.items()
+                }
+                found = propagate(steps, entered, pull, keep=True)
+                self._gradient_of |= found
+                left = {source: found.get(source) for source in steps.sources}
+                return {node: g if g is None else leave(g) for node, g in left.items()}
+        finally:
+            self._backward_passes -= 1
 
-    @contextmanager
-    def backward_pass(self) -> Iterator[None]:
-        outer, self._in_backward_pass = self._in_backward_pass, True
-        yield
-        self._in_backward_pass = outer
+    # Using a finished tape
 
-    def note_gradients(self, by_node: dict[Node, Any], wanted: Iterable[Any]) -> None:
-        self._gradient_of.update({node: g for node, g in by_node.items() if isinstance(g, Node)})
-        self.gradients += [self._operand(g) for g in wanted if isinstance(g, Node)]
-
-    # Using a finished tape.
-
-    def guarded(self) -> "Tape":
-        """The same steps, with the guard against NaN watching the backward passes."""
+    def guarded(self) -> Tape:
+        """The same steps, with the guard against 0 × ∞ in the backward passes."""
 
         def replay(*arguments: Value) -> list[Any]:
             values: dict[Step, Any] = dict(zip(self.inputs, arguments))
 
-            def value_of(item: Any) -> Any:
-                if type(item) is Step and item not in values:
-                    values[item] = Value._wrap(item.example)
-                return values[item] if type(item) is Step else item
+            def value_of(x: Any) -> Any:
+                return values.get(x, x.example) if type(x) is Step else x
 
-            plain = MODE.get()
-            with watching(ReachGuard()):
-                careful = MODE.get()
-                for step in self.steps:
-                    MODE.set(careful if step.backward else plain)
-                    values[step] = step.op(*map(value_of, step.inputs))  # type: ignore[misc]
-            return [value_of(item) for item in (*self.outputs, *self.updates.values())]
+            for step in self.steps:
+                op = {enter: partial(Flow, note=None), leave: unwrapped}.get(step.op, step.op)  # type: ignore[arg-type]
+                values[step] = op(*map(value_of, step.inputs), **step.settings)  # type: ignore[operator]
+            return [unwrapped(value_of(x)) for x in (*self.outputs, *self.updates.values())]
 
-        return Tape(replay, [step.example for step in self.inputs])
+        tape = Tape(replay, [step.example for step in self.inputs])
+        for step, original in zip(tape.inputs, self.inputs):
+            step.weak = original.weak
+        return tape
 
-    def same_as(self, other: "Tape") -> bool:
-        twin = dict(zip((*self.inputs, *self.steps), (*other.inputs, *other.steps)))
+    def summary(self, known: dict[Hashable, int]) -> list[Hashable]:
+        """Equal for tapes that compute alike, in whatever order, if they share `known`."""
+        arguments = len(self.inputs) - len(self.sources)
+        numbers: dict[Step, Hashable] = {
+            step: ("input", i if i < arguments else id(self.live.get(step)))
+            for i, step in enumerate(self.inputs)
+        }
 
-        def same(a: Any, b: Any) -> bool:
-            if type(a) is not Step or type(b) is not Step:
-                return bool(fingerprint(a) == fingerprint(b))
-            return twin[a] is b if a in twin else same(a.example, b.example)
+        def number(x: Any) -> Hashable:
+            if type(x) is Step and x not in numbers:
+                numbers[x] = fingerprint(x.example)
+            return numbers[x] if type(x) is Step else fingerprint(x)
 
-        def all_same(left: Sequence[Any], right: Sequence[Any]) -> bool:
-            return len(left) == len(right) and all(
-                a is b or same(a, b) for a, b in zip(left, right)
-            )
-
-        return (
-            (len(self.inputs), len(self.steps)) == (len(other.inputs), len(other.steps))
-            and all_same(self.outputs, other.outputs)
-            and all(
-                (a.op is b.op or same(a.op, b.op)) and all_same(a.inputs, b.inputs)
-                for a, b in zip(self.steps, other.steps)
-            )
-            and list(map(id, self.live.values())) == list(map(id, other.live.values()))
-        )
+        for step in self.steps:
+            key = (step.op and step.op.name, fingerprint(step.settings), *map(number, step.inputs))
+            numbers[step] = known.setdefault(key, len(known))
+        updates = frozenset((id(leaf), number(step)) for leaf, step in self.updates.items())
+        return [*map(number, self.outputs), updates]
 
 
-def fingerprint(constant: Any) -> Any:
-    """A hashable that is equal for constants that compute alike."""
-    if isinstance(constant, np.ndarray):
-        data = constant.tobytes()
-        return constant.shape, constant.dtype, data if constant.size < LARGE else hash(data)
-    if isinstance(constant, tuple | list):
-        return tuple(map(fingerprint, constant))
-    if isinstance(constant, Op):
-        settings = getattr(constant.forward, "keywords", {})
-        return constant.name, fingerprint(tuple(settings.items()))
+def tape_of(values: Iterable[Tensor]) -> Tape | None:
+    """The tape that is recording this thread or one of `values`."""
+    for watcher in MODE.get().watchers:
+        if type(watcher) is Tape:
+            return watcher
+    for x in values:
+        if type(x) is Traced and x.tape.open:
+            return x.tape
+    return None
+
+
+def fingerprint(constant: Any) -> Hashable:
+    """Equal for constants that compute alike."""
     if isinstance(constant, float | int | str | slice | np.generic | np.dtype):
         return type(constant), repr(constant)
-    return id(constant)
+    if isinstance(constant, dict):
+        return tuple([(key, fingerprint(item)) for key, item in constant.items()])
+    if isinstance(constant, tuple | list | set):
+        return tuple(map(fingerprint, constant))
+    if hasattr(constant, "__array__") and not isinstance(constant, Node):
+        array = np.asarray(constant)
+        data = array.tobytes()
+        return array.shape, array.dtype, data if array.size < LARGE else hash(data)
+    if callable(constant) or not hasattr(constant, "__dict__") or type(constant) is type(np):
+        return id(constant)
+    # One level of attributes, as deep as a user's Op keeps its own copy of a setting.
+    flat = {k: id(x) if hasattr(x, "__dict__") else x for k, x in vars(constant).items()}
+    return type(constant), fingerprint(flat)

@@ -10,7 +10,7 @@ import numpy as np
 
 from chaingrad.core.arrays import as_array
 from chaingrad.core.node import Node, data_of
-from chaingrad.functional.trees import is_module, positional_names, take_apart_each
+from chaingrad.nests import is_module, positional_names, take_apart_each
 
 Path = tuple[Any, ...]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from chaingrad.core.node import data_of
 from chaingrad.functional.derivatives import grad
-from chaingrad.functional.trees import Tree, take_apart, take_apart_each
+from chaingrad.nests import Tree, take_apart, take_apart_each
 from chaingrad.verify.arguments import Arguments
 from chaingrad.verify.check import run_check
 from chaingrad.verify.options import CheckOptions

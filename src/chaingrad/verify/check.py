@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.modes import by_default
+from chaingrad.core.modes import DEFAULT, in_mode
 from chaingrad.verify.arguments import Arguments, is_float, unknown_name
 from chaingrad.verify.differences import as_scalar
 from chaingrad.verify.evidence import Problem
@@ -74,7 +74,7 @@ def run_check(
     if not isinstance(options := options or CheckOptions(), CheckOptions):
         raise TypeError("options must be a cg.CheckOptions.")
     problem = Problem(f, hand, arguments, (), options)
-    with by_default():
+    with in_mode(DEFAULT):
         try:
             problem.names = _claimed_names(problem)
             arguments.make_float(name for name in problem.names if name in arguments.leaves)

@@ -10,7 +10,7 @@ import numpy as np
 from chaingrad.core.arrays import Array, as_array, as_floats
 from chaingrad.core.node import data_of
 from chaingrad.functional.linearization import Argnums, argument_positions
-from chaingrad.functional.trees import take_apart_each
+from chaingrad.nests import take_apart_each
 
 EPS = float(np.finfo(np.float64).eps)
 _FIRST_STEP, _GROWTH = 2.0**-30, 8  # as a fraction of the element's size

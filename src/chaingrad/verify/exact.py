@@ -1,18 +1,19 @@
 """The exact reference: the user's function run on Values, and differentiated."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import Array
-from chaingrad.core.backward import Pull, gradients_as_data, pull_data, steps_behind
-from chaingrad.core.indexing import Patch
-from chaingrad.core.modes import MODE, Mode
-from chaingrad.core.node import data_of
-from chaingrad.core.op import Op
-from chaingrad.core.sites import note_site
-from chaingrad.core.value import Value, as_seed
+from chaingrad.core.arrays import Array, Settings, Tensor
+from chaingrad.core.backward import Pull, behind, steps_between
+from chaingrad.core.expansion import is_exact
+from chaingrad.core.guard import gradients
+from chaingrad.core.modes import Mode, in_mode
+from chaingrad.core.node import Flows, Node, data_of, replace_data
+from chaingrad.core.record import Record
+from chaingrad.core.sites import SiteWatcher
+from chaingrad.core.value import Value, as_seed, constant, named, variable
 from chaingrad.verify.arguments import is_float
 from chaingrad.verify.rounding import rounded
 
@@ -30,45 +31,60 @@ class Graph:
         self._salt = salt
         has_steps = any(name not in leaves for name in names)
         values = {
-            name: Value(leaf, name=name, requires_grad=has_steps or name in names)
+            name: named(
+                variable(leaf.copy()) if has_steps or name in names else constant(leaf.copy()), name
+            )
             for name, leaf in leaves.items()
             # Data is given as constant Values, so that x.dot(w) traces.
             if is_float(leaf) and (leaf.ndim or has_steps or name in names)
         }
-        watcher = self._disturb if salt else note_site
-        token = MODE.set(Mode(nested=True, sealed=True, watchers=(watcher,)))
-        try:
+        self.arguments = set(values.values())
+        with in_mode(Mode(following=True, watchers=(_Sealed(salt),))):
             output = f(leaves | values)
-        finally:
-            MODE.reset(token)
         self.output = output if isinstance(output, Value) else Value(output)
-        self.step_names: dict[str, list[Value]] = {}
-        for node in reversed(steps_behind([self.output]).nodes if has_steps else []):
-            if node.name is not None and not node._is_leaf:
-                self.step_names.setdefault(node.name, []).append(node)
+        self.step_names: dict[str, list[Node]] = {}
+        for node in reversed(behind([self.output]) if has_steps else []):
+            if node.label is not None and node.parents and node not in self.arguments:
+                self.step_names.setdefault(node.label[0], []).append(node)
         known = self.step_names | {name: [value] for name, value in values.items()}
         self.nodes_of = {name: known[name] for name in names if name in known}
-        self.steps = steps_behind([self.output], [n for ns in self.nodes_of.values() for n in ns])
+        self.steps = steps_between([self.output], [n for ns in self.nodes_of.values() for n in ns])
 
-    def gradients(self, pull: Pull = pull_data) -> dict[str, Array]:
+    def gradients(self, pull: Pull | None = None) -> dict[str, Array]:
         """By name. A step that is named once per turn of a loop gives its gradients stacked."""
-        seed = as_seed(None, self.output)
-        found = gradients_as_data(
-            self.steps, {self.output: seed}, self._pull if self._salt else pull
-        )
+        seeds = {self.output: as_seed(None, self.output)}
+        found = gradients(self.steps, seeds, self._disturbed if self._salt else pull)
         result = {}
         for name, nodes in self.nodes_of.items():
-            each = [np.zeros(n.shape) if found[n] is None else found[n] for n in nodes]
+            each = [np.zeros(data_of(n).shape) if found[n] is None else found[n] for n in nodes]
             if len({np.shape(g) for g in each}) > 1:
                 raise ValueError(f"Several steps of different shapes are named {name!r}.")
             result[name] = np.array(each if len(each) > 1 else each[0], np.float64)
         return result
 
-    def _disturb(self, op: Op, inputs: Sequence[Any], node: Value) -> Value:
-        if MODE.get().sealed:
-            node._array = rounded(op.name, map(data_of, inputs), node._array, self._salt)
-        return node
+    def _disturbed(self, node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
+        return [
+            (parent, rounded([], flow, self._salt + 7 * i))
+            for i, (parent, flow) in enumerate(node.flows(g, wanted))
+        ]
 
-    def _pull(self, node: Any, position: int, g: Any) -> Any:
-        flow = pull_data(node, position, g)
-        return flow if type(flow) is Patch else rounded("", [], flow, self._salt + 7 * position)
+
+class _Sealed(SiteWatcher):
+    """Lets no number out of the graph. With a salt it disturbs each step, in place of noting it."""
+
+    def __init__(self, salt: int) -> None:
+        self._salt = salt
+
+    def reading(self, node: Node, how: str) -> None:
+        if node.requires_grad and how in (".data", ".item()", ".tolist()"):
+            raise TypeError(f"{how} would cut this Value from its graph.")
+
+    def stepped(
+        self, op: Record, inputs: Sequence[Tensor], settings: Settings, result: Tensor
+    ) -> Tensor:
+        if not self._salt:
+            return super().stepped(op, inputs, settings, result)
+        operands = list(map(data_of, inputs))
+        if isinstance(result, Node) and not is_exact(op, operands, settings):
+            replace_data(result, rounded(operands, data_of(result), self._salt))
+        return result

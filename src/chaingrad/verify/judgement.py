@@ -118,6 +118,6 @@ def _first_wrong(given: Point, faults: dict[str, Fault]) -> str | None:
     """The latest wrong named step, or else the one that the diagnoses agree on."""
     if given.graph is not None and (steps := faults.keys() - given.leaves.keys()):
         nodes = given.graph.nodes_of
-        return max(steps, key=lambda name: nodes[name][-1]._order)
+        return max(steps, key=lambda name: nodes[name][-1].order)
     blamed = {fault.step for fault in faults.values()}
     return blamed.pop() if len(blamed) == 1 else None

@@ -2,12 +2,12 @@
 
 import heapq
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from chaingrad.core.arithmetic import add, identity
-from chaingrad.core.arrays import Array
-from chaingrad.core.backward import conform, pull_data
+from chaingrad.core.arithmetic import add
+from chaingrad.core.arrays import Array, Tensor
+from chaingrad.core.node import Flows, Node, conform, data_of, run_rule
 from chaingrad.core.sites import sites_of
 from chaingrad.verify.evidence import Estimate, Point
 from chaingrad.verify.exact import Graph
@@ -61,25 +61,27 @@ def _matches(point: Point, name: str, gradient: Array) -> bool:
 
 def _without(graph: Graph, omission: Omission) -> dict[str, Array]:
     nodes = graph.steps.nodes
-    if omission.kind != "skip":
-        edges = {(nodes[i], position) for i, position in omission.places}
+    edited: dict[Node, list[int]] = {}
+    for i, other in omission.places:
+        edited.setdefault(nodes[i], []).append(other)
 
-        def pull(node: Any, position: int, g: Any) -> Any:
-            if (node, position) not in edges:
-                return pull_data(node, position, g)
-            return (
-                None if omission.kind == "cut" else conform(g, node._operands[position], node._op)
-            )
+    def pull(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
+        if node not in edited:
+            return node.flows(g, wanted)
+        if omission.kind == "skip":
+            return [(nodes[j], g) for j in edited[node]]
+        flows = []
+        for position, parent in enumerate(node.parents):
+            if parent is not None and parent in wanted:
+                if position not in edited[node]:
+                    flows.append(
+                        (parent, run_rule(node, position, g, data_of(node), node.operands))
+                    )
+                elif omission.kind == "pass":
+                    flows.append((parent, conform(g, node.operands[position])))
+        return [(parent, flow) for parent, flow in flows if flow is not None]
 
-        return graph.gradients(pull)
-    before = {nodes[i]: (nodes[i]._op, nodes[i]._left, nodes[i]._x) for i, _ in omission.places}
-    try:
-        for i, j in omission.places:
-            nodes[i]._op, nodes[i]._left, nodes[i]._x = identity, [nodes[j]], [nodes[j]._array]
-        return graph.gradients()
-    finally:
-        for node, wiring in before.items():
-            node._op, node._left, node._x = wiring
+    return graph.gradients(pull)
 
 
 def _candidates(graph: Graph) -> Iterator[Omission]:
@@ -88,13 +90,13 @@ def _candidates(graph: Graph) -> Iterator[Omission]:
     place = {node: i for i, node in enumerate(nodes)}
     singles: list[tuple[str, tuple[int, int], Any, Any]] = []  # with a role, and the node
     for i, node in enumerate(nodes):
-        for position, parent in enumerate(node._parents):
-            if parent in place and node._op.differentiates(position):
-                singles.append(("cut", (i, position), (node._op.name, position), node))
-                if node._op is not add and _broadcasts(parent.shape, node.shape):
-                    singles.append(("pass", (i, position), (node._op.name, position), node))
+        for position, parent in enumerate(node.parents):
+            if parent in place and node.op.differentiates(position):
+                singles.append(("cut", (i, position), (node.op.name, position), node))
+                if node.op is not add and _broadcasts(parent.shape, node.shape):
+                    singles.append(("pass", (i, position), (node.op.name, position), node))
         for length, start in _chain_starts(node, place):
-            singles.append(("skip", (i, place[start]), (node._op.name, length), node))
+            singles.append(("skip", (i, place[start]), (node.op.name, length), node))
     # Paths before factors, and short chains before longer ones that come to the same.
     singles.sort(key=lambda single: (single[0], single[2][1] if single[0] == "skip" else 0))
 
@@ -104,7 +106,7 @@ def _candidates(graph: Graph) -> Iterator[Omission]:
         lambda kind, at, role, node: (role, _line(node)),
         # Every use of one value on one line.
         lambda kind, at, role, node: (
-            (node._parents[at[1]]._order, _line(node)) if kind == "cut" else None
+            (node.parents[at[1]].order, _line(node)) if kind == "cut" else None
         ),
         lambda kind, at, role, node: at,
     ]
@@ -133,7 +135,7 @@ def _chain_starts(node: Any, place: dict[Any, int]) -> Iterator[tuple[int, Any]]
     frontier, current = list[int](), node
     by_place = {}
     for length in range(1, _LONGEST_CHAIN):
-        parents = [parent for parent in current._parents if parent in place]
+        parents = [parent for parent in current.parents if parent in place]
         if not parents:
             return
         for parent in parents:
@@ -150,9 +152,9 @@ def _chain_starts(node: Any, place: dict[Any, int]) -> Iterator[tuple[int, Any]]
 def _describe(graph: Graph, omission: Omission, top: str) -> Fault:
     first, second = min(omission.places)
     node = graph.steps.nodes[first]
-    source = graph.steps.nodes[second] if omission.kind == "skip" else node._parents[second]
-    sites, operation = sites_of(node), _operation(node)
-    if omission.kind == "skip" and not node._scope:
+    source = graph.steps.nodes[second] if omission.kind == "skip" else node.parents[second]
+    sites, operation, is_step = sites_of(node), _operation(node), source not in graph.arguments
+    if omission.kind == "skip" and not node.scope:
         in_helper = (
             len(sites) > 1 and sites[0].code.co_name != top and sites_of(source)[1:] != sites[1:]
         )
@@ -166,13 +168,13 @@ def _describe(graph: Graph, omission: Omission, top: str) -> Fault:
         summary = f"leaves out the path through {source.name or _quoted(source)}"
         if source.name or node.name:
             summary += f" into {node.name or _quoted(node)}"
-        return Fault("missing_path", summary, detail, source.name if source._op else node.name)
+        return Fault("missing_path", summary, detail, source.name if is_step else node.name)
     summary = f"leaves out the derivative of {operation}"
     if source.name:
         summary += f" at {source.name}"
     if node.name:
         summary += f", the step {node.name}"
-    return Fault("missing_factor", summary, detail, (source._op and source.name) or node.name)
+    return Fault("missing_factor", summary, detail, (is_step and source.name) or node.name)
 
 
 def _quoted(node: Any) -> str:
@@ -182,7 +184,5 @@ def _quoted(node: Any) -> str:
 
 
 def _operation(node: Any) -> str:
-    functions = (
-        [scope for scope in node._scope.chain() if not scope.is_module] if node._scope else []
-    )
-    return str(functions[0].label if functions else node._op.name)
+    functions = [scope for scope in node.scope.chain() if not scope.is_module] if node.scope else []
+    return str(functions[0].label if functions else node.op.name)

@@ -10,18 +10,14 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Array
+from chaingrad.core.dispatch import TABLE
+from chaingrad.core.expansion import is_exact
+from chaingrad.core.record import Record
 from chaingrad.verify.arguments import is_float
 
 SALTS = (1, 2, 3)  # one disturbed run each
 _WORD = 2**64 - 1
 _ULPS, _SAFETY = 16, 8
-# Their results are exact, and code compares them for equality.
-_EXACT = {
-    "absolute", "abs", "amax", "amin", "astype", "broadcast", "broadcast_to", "ceil", "clip",
-    "concatenate", "copy", "expand_dims", "floor", "identity", "index", "max", "maximum", "min",
-    "minimum", "negative", "ravel", "relu", "repeat", "reshape", "rint", "round", "sign", "sort",
-    "squeeze", "stack", "step", "take_along_axis", "tile", "transpose", "where",
-}  # fmt: skip
 _NUDGES = np.concatenate([np.linspace(-1, -0.5, 128), np.linspace(0.5, 1, 128)])
 
 
@@ -38,9 +34,9 @@ def jittered(x: Any, salt: int) -> Any:
     return x * (1 + _ULPS * np.finfo(x.dtype).eps * nudges).astype(x.dtype)
 
 
-def rounded(name: str, inputs: Iterable[Any], result: Any, salt: int) -> Any:
-    """The result of the function `name`, jittered unless it is exact."""
-    if name in _EXACT or not is_float(result) or all(map(_is_whole, (result, *inputs))):
+def rounded(inputs: Iterable[Any], result: Any, salt: int) -> Any:
+    """The result of an inexact step, jittered. Arithmetic on whole numbers is exact after all."""
+    if not is_float(result) or all(map(_is_whole, (result, *inputs))):
         return result
     return jittered(result, salt)
 
@@ -75,22 +71,33 @@ class Jittery(np.ndarray[Any, Any]):
         self.salt = getattr(source, "salt", 0)
 
     def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **kwargs: Any) -> Any:
-        name = "index" if method == "at" else ufunc.__name__
-        return self._run(name, getattr(ufunc, method), inputs, kwargs)
+        record = TABLE.get(ufunc)
+        exact = isinstance(record, Record) and is_exact(record, (), {})
+        return self._run(lambda *_: exact, getattr(ufunc, method), inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return self._run(function.__name__, function, args, kwargs)
+        return self._run(_only_selects, function, args, kwargs)
 
-    def _run(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    def _run(
+        self, exact: Callable[..., bool], function: Callable[..., Any], args: Any, kwargs: Any
+    ) -> Any:
         args, kwargs = _plain(args), {key: _plain(item) for key, item in kwargs.items()}
         result = function(*args, **kwargs)
         if not is_float(result):
             return result
-        disturbed = rounded(name, args, result, self.salt)
+        disturbed = result if exact(function, args, kwargs) else rounded(args, result, self.salt)
         if kwargs.get("out") is not None:
             result[...] = disturbed
             disturbed = result
         return Jittery.of(disturbed, self.salt)
+
+
+def _only_selects(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:
+    """Whether a NumPy function rounds nothing. Code compares such results for equality."""
+    try:
+        return function in TABLE and is_exact(function, args, kwargs)
+    except TypeError:  # it has a keyword that chaingrad lacks
+        return False
 
 
 def _plain(item: Any) -> Any:

@@ -55,6 +55,20 @@ class Tree:
         sequence = type(self.template)
         return sequence(*items) if hasattr(sequence, "_fields") else sequence(items)
 
+    def in_modules(self) -> list[bool]:
+        """For each leaf, whether it is a Module's parameter."""
+        if self.kind in ("leaf", "numbers", "module"):
+            return [self.kind == "module"] * len(self.paths())
+        return [inside for child in self.children for inside in child.in_modules()]
+
+    def modules(self) -> list[Any]:
+        inside = [module for child in self.children for module in child.modules()]
+        return [self.template] if self.kind == "module" else inside
+
+    def detached(self, leaves: Iterable[Any]) -> "Tree":
+        """The same Tree, made from copies of the containers and Modules."""
+        return take_apart_each(self.build(leaves))[1]
+
     def paths(self) -> list[tuple[Any, ...]]:
         """For each leaf, the keys that lead to it."""
         if self.kind in ("leaf", "numbers"):

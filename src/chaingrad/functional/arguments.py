@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import as_array
+from chaingrad.core.arrays import as_operand
 from chaingrad.core.node import Node, data_of
-from chaingrad.functional.trees import LEAF, Tree, is_module, positional_names
+from chaingrad.nests import LEAF, Tree, is_module, positional_names
 
 Reader = Callable[[Any], Sequence[Any]]
 
@@ -21,7 +21,7 @@ def is_live(leaf: Any) -> bool:
 def as_input(leaf: Any) -> Any:
     if type(leaf) in (float, int):
         return leaf  # stays weak, so that float32 stays float32
-    return as_array(data_of(leaf), "A program's argument").copy()[()]
+    return np.array(as_operand(data_of(leaf), "A program's argument"))[()]
 
 
 def conformed(leaf: Any, example: Any, name: str) -> Any:
@@ -32,7 +32,7 @@ def conformed(leaf: Any, example: Any, name: str) -> Any:
                 f"{name} was {example!r} when this program was recorded, not {leaf!r}."
             )
         return leaf
-    given, wanted = as_array(data_of(leaf), name), np.asarray(example)
+    given, wanted = np.asarray(as_operand(leaf, name)), np.asarray(example)
     untyped = isinstance(leaf, int | float | list | tuple)
     if given.shape != wanted.shape or not (
         np.can_cast(given.dtype, wanted.dtype, "same_kind")

@@ -1,0 +1,43 @@
+"""Which call of a Module or of a composed function made a node. Drawings fold by these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Scope:
+    __slots__ = ("arguments", "label", "outer")
+
+    def __init__(self, label: str, arguments: list[int] | None, outer: Scope | None) -> None:
+        self.label = label
+        self.arguments = arguments  # of a Module, by id: its other leaves are its parameters
+        self.outer = outer
+
+    @property
+    def is_module(self) -> bool:
+        return self.arguments is not None
+
+    def chain(self) -> list[Scope]:
+        """This scope and those around it, outermost first."""
+        return [*(self.outer.chain() if self.outer else ()), self]
+
+
+SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
+
+
+def call_in_scope(
+    label: str,
+    is_module: bool,
+    function: Callable[..., T],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+) -> T:
+    token = SCOPE.set(Scope(label, [*map(id, args)] if is_module else None, SCOPE.get()))
+    try:
+        return function(*args, **kwargs)
+    finally:
+        SCOPE.reset(token)

@@ -1,0 +1,105 @@
+"""`trace`, and the Program that it returns."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chaingrad.core.following import VARIABLES, is_followed
+from chaingrad.core.modes import DEFAULT, MODE
+from chaingrad.core.node import Node, data_of
+from chaingrad.functional.arguments import as_input, conformed, is_live, leaf_names, reader
+from chaingrad.lifting.reads import Reads
+from chaingrad.nests import Tree, take_apart, take_apart_each
+from chaingrad.tracing.runner import Runner
+from chaingrad.tracing.tape import Tape, tape_of
+
+
+class Recording(NamedTuple):
+    runner: Runner
+    result_tree: Tree
+    reads: Reads
+
+
+class Program:
+    """A recorded function. Call it like the original, with the same shapes and dtypes."""
+
+    def __init__(self, f: Callable[..., Any], args: Sequence[Any]) -> None:
+        leaves, tree = take_apart_each(args)
+        # Containers and Modules of its own, which the caller's later changes do not reach.
+        self._f, self._tree = f, tree.detached(leaves)
+        self._names = leaf_names(f, tree)
+        self._examples = [as_input(leaf) if is_live(leaf) else leaf for leaf in leaves]
+        self._live = [i for i, leaf in enumerate(leaves) if is_live(leaf)]
+        self._kinds = _kinds(self._examples) if len(self._live) == len(leaves) else None
+        self._read = reader(tree)
+        self._recording = self._record([self._examples[i] for i in self._live])
+
+    def _record(self, inputs: Sequence[Any]) -> Recording:
+        trees = []
+
+        def on_leaves(*values: Any) -> list[Any]:
+            leaves = list(self._examples)
+            for i, value in zip(self._live, values):
+                leaves[i] = value
+            results, tree = take_apart(self._f(*self._tree.build(leaves)))
+            trees.append(tree)
+            return results
+
+        known: dict[Hashable, int] = {}
+        names = [self._names[i] for i in self._live]
+        first = Tape(on_leaves, inputs, names).summary(known)
+        tape = Tape(on_leaves, inputs, names)
+        if tape.summary(known) != first:
+            raise ValueError(
+                "This function gave two different recordings: it draws its own random numbers, "
+                "or keeps a counter or other state. Pass whatever changes as an argument."
+            )
+        fixed = [leaf for leaf in self._examples if not is_live(leaf)]
+        reads = Reads([self._f, *fixed, *self._tree.modules()], tape.missed_steps)
+        return Recording(Runner(tape), trees[-1], reads)
+
+    @property
+    def source(self) -> str:
+        """The straight-line NumPy that runs on each call."""
+        return self._recording.runner.source.text
+
+    @np.errstate(all="ignore")
+    def __call__(self, *args: Any) -> Any:
+        leaves = self._read(args)
+        usual = _kinds(leaves) == self._kinds
+        if not usual or MODE.get() is not DEFAULT or VARIABLES:
+            if tape_of(leaves) or is_followed([x for x in leaves if isinstance(x, Node)]):
+                raise TypeError("A Program is plain NumPy. Differentiate or trace its function.")
+            leaves = leaves if usual else self._conformed(leaves)
+        runner, result_tree, reads = self._recording
+        if reads.changed():
+            runner, result_tree, _ = self._recording = self._record(list(map(as_input, leaves)))
+        return result_tree.build(runner.run(*leaves), lists=True)
+
+    def _conformed(self, leaves: Sequence[Any]) -> list[Any]:
+        leaves = list(map(data_of, leaves))
+        if _kinds(leaves) == self._kinds:
+            return leaves
+        leaves = list(map(conformed, leaves, self._examples, self._names))
+        return [leaves[i] for i in self._live]
+
+
+def _kinds(leaves: Sequence[Any]) -> list[Any]:
+    return [(x.shape, x.dtype) if type(x) is np.ndarray else type(x) for x in leaves]
+
+
+def trace(f: Callable[..., Any], *args: Any) -> Program:
+    """Record `f(*args)`, backward passes included, as a straight-line NumPy program.
+
+    The arguments, and the Values that `f` reads, are live on every call. If anything else that it
+    reads has changed, the call records it again. `f` is run twice, to see that it repeats.
+
+    Examples:
+        >>> program = cg.trace(cg.grad(lambda w, x: np.sum(np.sin(w * x))), np.ones(3), np.ones(3))
+        >>> print(program.source, end="")
+        def program(w, x):
+            d_w = np.cos(w * x) * x
+            return (d_w,)
+    """
+    return Program(f, args)

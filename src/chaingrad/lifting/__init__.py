@@ -1,0 +1,1 @@
+"""Running unmodified NumPy code on Values, and knowing what such code reads."""

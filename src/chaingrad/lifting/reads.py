@@ -1,0 +1,172 @@
+"""Everything that a function can read besides its arguments, and whether any of it has changed."""
+
+import collections
+import copy
+import functools
+import operator
+import sys
+from collections.abc import Callable, Iterable
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any
+
+import numpy as np
+
+from chaingrad.core.arrays import identical
+from chaingrad.core.node import Node, data_of
+from chaingrad.lifting.copying import codes, contents_of
+from chaingrad.lifting.origins import is_foundation, module_name
+from chaingrad.nests import is_module
+
+# Code that mentions one of these may read any attribute.
+_REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "replace", "copy", "deepcopy"}
+_THREADS = ("threading", "_thread", "concurrent", "multiprocessing", "joblib")
+_UNCHANGING = (int, float, complex, str, bytes, type(None), np.generic, np.ufunc, np.dtype)
+_PARTS = {
+    MethodType: ("__func__", "__self__"),
+    BuiltinMethodType: ("__self__",),
+    functools.partial: ("func", "args", "keywords"),
+    functools.cached_property: ("func",),
+    property: ("fget",),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
+
+
+class Reads:
+    """Follows globals, closures, defaults, containers, and the attributes that any code names.
+
+    A Value's numbers are left out, since a program reads them anew. Work in another thread can
+    read them unseen, so where there are `threads` they count too.
+    """
+
+    def __init__(self, roots: Iterable[object], threads: bool = False) -> None:
+        self._entries: list[tuple[Callable[[Any], Any], Any, Any]] = []  # read(key) gave this
+        self._contents: list[Callable[[], bool]] = []  # each says whether it is as it was
+        self._seen: dict[int, object] = {}
+        self._names: set[str] = set()
+        self._owners: list[tuple[Any, set[str]]] = []  # with the attributes not yet followed
+        self._threads, self._reflects = threads, False
+        self._unvisited = list(roots)
+        while self._unvisited:
+            while self._unvisited:
+                self._visit(self._unvisited.pop())
+            for owner, remaining in self._owners:
+                everything = self._reflects and not isinstance(owner, type | ModuleType)
+                wanted = remaining if everything or is_module(owner) else remaining & self._names
+                for name in sorted(wanted):
+                    self._follow(owner, name)
+                remaining -= wanted
+        for node in self._seen.values() if self._threads else ():
+            if isinstance(node, Node):
+                self._entries.append((data_of, node, data_of(node)))
+        self._seen, self._owners = {}, []
+
+    def changed(self) -> bool:
+        for read, key, seen in self._entries:
+            if read(key) is not seen:
+                return True
+        return bool(self._contents) and not all(same() for same in self._contents)
+
+    def _watch(self, read: Callable[[Any], Any], key: Any) -> None:
+        self._entries.append((read, key, seen := read(key)))
+        self._unvisited.append(seen)
+
+    def _visit(self, x: Any) -> None:
+        if isinstance(x, _UNCHANGING) or id(x) in self._seen:
+            return
+        self._seen[id(x)] = x
+        kind = x if isinstance(x, type | ModuleType | FunctionType) else type(x)
+        if module_name(kind).partition(".")[0] in _THREADS:
+            self._threads = True
+        elif isinstance(x, Node):
+            self._watch(operator.attrgetter("requires_grad"), x)
+        elif isinstance(x, FunctionType):
+            self._visit_function(x)
+        elif type(x) in _PARTS:
+            self._unvisited += [getattr(x, name) for name in _PARTS[type(x)]]
+        elif isinstance(x, ModuleType):
+            if not is_foundation(x):
+                self._owners.append((x, set(vars(x))))
+        elif isinstance(x, type):
+            self._unvisited += x.__mro__[1:]
+            self._owners.append((x, set(vars(x)) if x.__module__ != "builtins" else set()))
+            self._names.update(name for name in vars(x) if name[:2] == "__" and name not in _SET_UP)
+        elif hasattr(type(x), "__array__") and is_foundation(type(x)):
+            self._contents.append(_same_numbers(x))
+        else:
+            self._visit_object(x)
+
+    def _visit_function(self, f: FunctionType) -> None:
+        for cell in f.__closure__ or ():
+            self._watch(contents_of, cell)
+        names = {name for code in codes(f.__code__) for name in code.co_names}
+        self._names |= names
+        if is_foundation(f):
+            return
+        self._reflects |= not names.isdisjoint(_REFLECTION)
+        self._names.update(
+            c for code in codes(f.__code__) for c in code.co_consts if type(c) is str
+        )
+        self._unvisited += [f.__defaults__, f.__kwdefaults__]
+        self._owners.append((f, set(vars(f))))
+        for name in names:
+            if name in f.__globals__:
+                self._watch(f.__globals__.get, name)
+            else:  # it may be imported inside the function
+                self._unvisited.append(sys.modules.get(name))
+
+    def _visit_object(self, x: Any) -> None:
+        if isinstance(x, tuple | frozenset):
+            self._unvisited += x
+        elif isinstance(x, list | dict | set | collections.deque):
+            items = _items(x)
+            self._unvisited += items
+            self._contents.append(
+                lambda: len(now := _items(x)) == len(items) and all(map(operator.is_, now, items))
+            )
+        if type(x).__module__ != "builtins":
+            self._unvisited += [type(x), getattr(x, "__dict__", {}).get("__wrapped__")]
+            # A class's number may yet be hidden by one on the object.
+            shared = [
+                name
+                for kind in type(x).__mro__
+                for name, item in vars(kind).items()
+                if name[:2] != "__"
+                and (isinstance(item, MemberDescriptorType) or not is_foundation(kind))
+            ]
+            self._owners.append((x, {*getattr(x, "__dict__", ()), *shared}))
+            if is_module(x):
+                self._watch(operator.attrgetter("training"), x)
+
+    def _follow(self, owner: Any, name: str) -> None:
+        if isinstance(owner, type) and is_foundation(owner):
+            self._unvisited.append(vars(owner)[name])
+        elif isinstance(getattr(type(owner), name, None), MemberDescriptorType):
+            self._watch(lambda name: getattr(owner, name, None), name)
+        elif hasattr(owner, "__dict__"):
+            self._watch(vars(owner).get, name)
+
+
+# Python calls other special methods with no mention of their names.
+_SET_UP = {
+    "__dict__", "__weakref__", "__module__", "__doc__", "__annotations__", "__repr__", "__slots__",
+    "__dataclass_fields__", "__dataclass_params__", "__match_args__", "__static_attributes__",
+    "__firstlineno__", "__getstate__", "__setstate__", "__reduce__", "__annotate_func__",
+}  # fmt: skip
+
+
+def _items(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else [*container]
+
+
+def _same_numbers(x: Any) -> Callable[[], bool]:
+    before = copy.deepcopy(x)
+    if not isinstance(x, np.ndarray):
+        return functools.partial(before.equals, x) if hasattr(x, "equals") else lambda: True
+    return lambda: x.shape == before.shape and identical(x, before)

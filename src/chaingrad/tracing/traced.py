@@ -1,0 +1,107 @@
+"""The Values of a run that is being recorded. They may hold masks and integers too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from chaingrad.core.arithmetic import multiply, passes, power
+from chaingrad.core.arrays import Settings, Tensor
+from chaingrad.core.modes import MODE, Watcher, watching
+from chaingrad.core.node import Node, data_of
+from chaingrad.core.record import Kind, Record
+from chaingrad.core.value import Value
+
+if TYPE_CHECKING:
+    from chaingrad.tracing.tape import Step, Tape
+
+# As NumPy takes a Python number: one that does not fit is refused.
+_as_type = Record(
+    "astype",
+    Kind.ELEMENTWISE,
+    lambda x, dtype: np.dtype(dtype).type(x.item()),
+    passes,
+    selects=True,
+)
+_whole_product = Record(
+    "multiply", Kind.ELEMENTWISE, lambda a, b: np.int64(int(a) * int(b)), None, None
+)
+
+
+class Traced(Value):
+    """It knows its tape, so that work done on it in another thread is recorded as well."""
+
+    __slots__ = ("step", "tape", "weak")
+    _rank = 1
+    step: Step
+    tape: Tape
+    weak: bool  # it stands for a Python number, which takes the type of the array that it meets
+
+    @classmethod
+    def of(cls, result: Tensor, step: Step, tape: Tape) -> Self:
+        traced = object.__new__(cls)
+        if isinstance(result, Node):
+            made = (result.op, result.parents, result.operands, result.settings)
+            traced._start(data_of(result), result.requires_grad, *made)  # noqa: SLF001
+        else:
+            traced._start(result[()], False, step.op)  # noqa: SLF001
+        traced.step, traced.tape, traced.weak = step, tape, False
+        return traced
+
+    def _watchers(self) -> tuple[Watcher, ...]:
+        watchers = MODE.get().watchers
+        return (*watchers, self.tape) if self.tape.open and self.tape not in watchers else watchers
+
+    def _apply(self, op: Record, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
+        if not self.tape.open:
+            return super()._apply(op, inputs, settings)
+        if self.tape not in MODE.get().watchers:
+            with watching(self.tape):
+                return self._apply(op, inputs, settings)
+        if op.kind is Kind.GATHER and any(_is_mask(x) for x in inputs[1:]):
+            raise TypeError(
+                "trace cannot record x[mask]: its shape depends on the data. "
+                "Use np.where(mask, x, 0)."
+            )
+        weak = [x.weak for x in inputs if type(x) is Traced]
+        if not any(weak):
+            return super()._apply(op, inputs, settings)
+        if op.symbol is None or not all(map(_is_python_number, inputs)):
+            return super()._apply(op, _in_common_type(op, inputs), settings)
+        if any(op.rules) and all(np.result_type(data_of(x)).kind != "f" for x in inputs):
+            # Python's integers neither wrap nor refuse a negative power, and True + True is 2.
+            dtype = np.dtype(float if op is power else int)
+            inputs = [_as_type(x, dtype=dtype) if type(x) is Traced else x for x in inputs]
+            op = _whole_product if op is multiply else op
+        result = super()._apply(op, inputs, settings)
+        result.weak = True
+        return result
+
+    def __copy__(self) -> Self:
+        return self if self.tape.open else super().__copy__()
+
+
+def _is_mask(x: Tensor) -> bool:
+    return type(x) is Traced and x.dtype == bool
+
+
+def _is_python_number(x: Tensor) -> bool:
+    return x.weak if type(x) is Traced else type(x) in (float, int, bool)
+
+
+def _in_common_type(op: Record, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Python's numbers cast as NumPy would, so that float32 * 0.5 stays float32."""
+    if op.variadic or op.kind not in (Kind.ELEMENTWISE, Kind.COMPOSITE, Kind.OPAQUE):
+        return inputs
+    numbers = [x for x, rule in zip(inputs, op.rules) if rule or not any(op.rules)]
+    arrays = [np.asarray(data_of(x)).dtype for x in numbers if not _is_python_number(x)]
+
+    def cast(x: Any) -> Tensor:
+        dtype = np.result_type(*arrays, data_of(x).item())
+        needed = dtype != np.result_type(*arrays, x.dtype)
+        allowed = x.dtype.kind == "f" or (any(op.rules) and op.kind is not Kind.OPAQUE)
+        return _as_type(x, dtype=dtype) if needed and allowed else x
+
+    return [cast(x) if type(x) is Traced and x.weak else x for x in inputs]
