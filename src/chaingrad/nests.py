@@ -3,6 +3,7 @@
 import copy
 import inspect
 import itertools
+import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -14,6 +15,12 @@ from chaingrad.core.node import Node, data_of
 from chaingrad.core.structure import cast
 
 _NUMBERS = (int, float, np.integer, np.floating)
+# From Python 3.14, reading a signature evaluates annotations, which may name what is not imported.
+_UNEVALUATED: dict[str, Any] = {}
+if sys.version_info >= (3, 14):
+    import annotationlib
+
+    _UNEVALUATED["annotation_format"] = annotationlib.Format.FORWARDREF
 
 
 class HasParameters(Protocol):
@@ -35,9 +42,9 @@ class Tree:
 
     def build(self, leaves: Iterable[Any], *, lists: bool = False) -> Any:
         """A nest of this shape. With `lists`, a list of numbers comes back as one."""
-        return self._build(iter(leaves), lists)
+        return self.take(iter(leaves), lists)
 
-    def _build(self, leaves: Iterator[Any], lists: bool) -> Any:
+    def take(self, leaves: Iterator[Any], lists: bool) -> Any:
         if self is LEAF:
             return next(leaves)
         if self.kind == "none":
@@ -45,7 +52,7 @@ class Tree:
         if self.kind == "numbers":
             leaf = next(leaves)
             return _like(self.template, leaf) if lists and isinstance(leaf, np.ndarray) else leaf
-        items = [next(leaves) if c is LEAF else c._build(leaves, lists) for c in self.children]
+        items = [next(leaves) if c is LEAF else c.take(leaves, lists) for c in self.children]
         if self.kind == "module":
             return self.template.with_parameters(items)
         if self.kind == "dict":
@@ -58,7 +65,7 @@ class Tree:
     def in_modules(self) -> list[bool]:
         """For each leaf, whether it is a Module's parameter."""
         if self.kind in ("leaf", "numbers", "module"):
-            return [self.kind == "module"] * len(self.paths())
+            return [True] * len(self.children) if self.kind == "module" else [False]
         return [inside for child in self.children for inside in child.in_modules()]
 
     def modules(self) -> list[Any]:
@@ -139,7 +146,7 @@ def _like(template: Any, array: Array) -> Any:
 def positional_names(f: Callable[..., Any], count: int) -> list[str]:
     """What `f` calls its first `count` arguments."""
     try:
-        parameters = list(inspect.signature(f).parameters.values())
+        parameters = list(inspect.signature(f, **_UNEVALUATED).parameters.values())
     except ValueError:  # some built-in functions have no signature
         parameters = []
     names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][:count]

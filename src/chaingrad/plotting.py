@@ -26,7 +26,8 @@ def line_panels(
         if positive and max(positive) > 10 * min(positive):
             axes.set_yscale("log")
         axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
-        axes.set(xlabel=xlabel, ylabel=quantity)
+        axes.set_xlabel(xlabel)
+        axes.set_ylabel(quantity, parse_math=False)
         axes.grid(alpha=0.3)
         axes.legend()
     return figure

@@ -7,7 +7,7 @@ import scipy.special
 
 import chaingrad as cg
 from chaingrad import nn
-from chaingrad.ops.products import affine
+from chaingrad.ops.products import affine, linear
 from tests.harness import Case, above_one, invertible, nonzero, positive, reals, uniform, within_one
 
 MATRIX, CUBE = [[(3, 4)], [(1, 1)]], [[(2, 3, 4)], [(1, 2, 1)]]
@@ -109,6 +109,10 @@ SHAPES = [
           "x.take([3, 3], 1); np.take(x, 2, axis=0); np.take_along_axis(x, np.argsort(x, 1)[:, :2], 1);"
           "np.take_along_axis(x, np.array([5, 5]), None); x[np.arange(3), x.argmax(1)]; sum(r * r for r in x)", [[(3, 4)]]),
     row("x[np.arange(400) % 7]", [[(7, 2)]]),
+    # Defaults spelt out, and forms that NumPy allows.
+    *rows("np.sort(x, order=None); np.copy(x, order='K'); x.copy('C'); np.take(x, [1], mode='raise'); np.sum(x, 0, None);"
+          "x.sum(0, None, None, True); np.take(x, True); np.exp(x, casting='same_kind'); np.concatenate([x, x], 0, None);"
+          "np.mean(x, dtype=x.dtype); np.pad(x[0, 0], 1); np.var(x, 0, None, None, 1); np.broadcast_to(x, (2, 3, 4), subok=False)", [[(3, 4)]]),
 ]  # fmt: skip
 
 
@@ -122,7 +126,7 @@ def updated(key, add):
         at = (x if isinstance(x, cg.Value) else cg.Value(x, requires_grad=False)).at[key]
         return at.add(y) if add else at.set(y)
 
-    shapes = [[(3, 2), ()], [(3, 2), (2,)]]
+    shapes = [[(3, 2), ()], [(3, 2), (2,)]] + [[(3, 2), (1, 1, 2)]] * (not add)
     return Case(f, shapes=shapes, reference=reference, name=f"at[{key}] {add=}")
 
 
@@ -151,6 +155,7 @@ ALGEBRA = [
 
 LOSSES = [
     Case(affine, shapes=[[(3,), (3, 2), (2,)], [(4, 3), (3, 2), (2,)], [(2, 4, 3), (3, 1), (1,)]], name="affine"),
+    Case(linear, shapes=PRODUCTS[:4], name="linear"),
     *rows("nn.sse(x, y); nn.mse(x, y); nn.mae(x, y); nn.huber(x, y)", [[(3, 2), (3, 2)], [(3, 1), (3,)]]),
     *rows("nn.binary_cross_entropy(x, y); nn.sigmoid_cross_entropy(4 * x - 2, y)", [[(3, 2), (3, 2)]], *[uniform(0.1, 0.9)] * 2),
     *rows("nn.softmax_cross_entropy(x, cg.softmax(y)); nn.cross_entropy(cg.softmax(x), cg.softmax(y))", [[(3, 4), (3, 4)]]),
@@ -169,6 +174,16 @@ PLAIN = rows(
     "x.argmax(); np.argmin(x, axis=1, keepdims=True); x.argsort(); x.any(); np.all(x, axis=0);"
     "np.count_nonzero(x); np.isclose(x, y, atol=1); np.allclose(x, y); np.array_equal(x, x);"
     "np.shape(x); np.ndim(x); np.size(x); np.zeros_like(x); np.ones_like(x); np.full_like(x, 2);"
-    "np.empty_like(x).shape; x.astype(int); np.zeros(1, np.result_type(x, y))",
+    "np.empty_like(x).shape; x.astype(int); np.zeros(1, np.result_type(x, y)); x.argmax(keepdims=True);"
+    "np.iscomplexobj(x); np.isrealobj(x); np.diag_indices_from(x[:, :2]); np.tril_indices_from(x);"
+    "np.triu_indices_from(x, 1); np.argsort(x, 0, stable=True); np.count_nonzero(x > 0, axis=0)",
+    [[(2, 3), (3,)]],
+)
+# These too, but a program cannot hold them.
+UNTRACEABLE = rows(
+    "np.nonzero(x); x.nonzero(); np.argwhere(x); np.flatnonzero(x); np.searchsorted(np.sort(y), x);"
+    "np.digitize(x, np.sort(y)); np.argpartition(x, 1); np.lexsort(x); np.isin(x, y); np.nanargmax(x);"
+    "np.nanargmin(x); np.isposinf(x); np.isneginf(x); np.isreal(x); np.iscomplex(x); np.array_equiv(x, y);"
+    "la.matrix_rank(x); np.where(x)",
     [[(2, 3), (3,)]],
 )

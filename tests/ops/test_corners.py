@@ -29,6 +29,7 @@ GRADIENTS = {
     "missing row, prod": (lambda w: np.prod(HOLED * w, 1)[0], [1, 1], [2, 2]),
     "missing row, std": (lambda w: np.std(HOLED * w, 1)[0], [1, 1], [-0.5, 1]),
     "unused solution": (lambda x: la.solve(1 + np.sqrt(x)[:, None, None], np.ones(1))[0], [1, 0], [-0.125, 0]),
+    "unused NaN system": (lambda a: la.solve(a, np.ones(1))[0], [[[2]], [[nan]]], [[[-0.25]], [[0]]]),
     "not indexed": (lambda x: np.log(x)[1], [0, 2], [0, 0.5]),
     "not indexed, joined": (lambda x: np.concatenate([np.sqrt(x), x])[1:], [0, 4], [1, 1.25]),
     "not summed yet": (lambda x: np.cumsum(1 / x)[0], [2, 0], [-0.25, 0]),
@@ -120,6 +121,12 @@ HESSIANS = {
     "prod with zeros": (np.prod, [0, 0, 5], [[0, 5, 0], [5, 0, 0], [0, 0, 0]]),
     "singular det": (lambda x: la.det(x.reshape(2, 2)), [0, 0, 0, 0], np.fliplr(np.diag([1, -1, -1, 1]))),
     "tails": (lambda x: np.tanh(x) + cg.sigmoid(x) + cg.softplus(x), 1000, 0),
+    "norm squared at 0": (lambda x: la.norm(x) ** 2, [0, 0], np.full((2, 2), nan)),
+    "3-norm squared at 0": (lambda x: la.norm(x, 3) ** 2, [0], [[nan]]),
+    "std squared of equals": (lambda x: np.std(x) ** 2, [1, 1], np.full((2, 2), nan)),
+    "hypot squared at 0": (lambda x: np.hypot(x, 0) ** 2, 0, nan),
+    "abs squared at 0": (lambda x: np.sum(abs(x) ** 2), [0, 1], [[nan, 0], [0, 2]]),
+    "var of equals": (np.var, [1, 1], [[0.5, -0.5], [-0.5, 0.5]]),
     "tiny arcsin": (np.arcsin, 1e-20, 1e-20),
     "tiny sigmoid": (cg.sigmoid, 1e-20, -1.25e-21),
 }  # fmt: skip
@@ -167,6 +174,8 @@ def test_extreme_values():
         inf,
         -inf,
     )
+    assert la.norm(cg.Value([inf, 1]), 3).data == inf
+    assert np.full_like(cg.Value([0.0]), cg.Value(1.5), dtype=int).tolist() == [1]
     assert np.isnan([cg.relu(nan), cg.step(nan), cg.logsumexp([0, nan])]).all()
 
 
@@ -185,11 +194,13 @@ def test_spectral_norms(order, rng):
      "np.diag(x[None])", "np.pad(x, -1)", "np.diff(x, -1)", "np.broadcast_to(x[None], (2, 3))",
      "np.einsum('ii', x)", "np.einsum('ijk', x)", "np.tensordot(x, x, 1)", "la.norm(x, 3)",
      "np.convolve(x[0], x[1], 'other')", "np.average(x, weights=[1, 2])", "x.sum(2)", "x @ x",
-     "np.take_along_axis(x, np.array([0]), 1)", "x[x[0, 0]]", "x[[0.5]]", "la.inv(x[:, :2])"],
+     "np.take_along_axis(x, np.array([0]), 1)", "x[x[0, 0]]", "x[[0.5]]", "la.inv(x[:, :2])",
+     "x.reshape(2.9, 3.9)", "np.repeat(x, np.array([1.5]))", "np.pad(x, 1.5)", "np.average(x, 0, [1, -1])", "np.sort(x[0, 0])",
+     "np.take(x, 1.5 * np.ones(1))", "np.take_along_axis(x, x > 0, 1)", "np.tile(x, 1.5)"],
 )  # fmt: skip
 def test_what_numpy_refuses_is_refused(source):
     for x in (np.ones((2, 3)), cg.Value(np.ones((2, 3)))):
-        with pytest.raises((ValueError, IndexError, TypeError)):
+        with pytest.raises((ValueError, IndexError, TypeError, ZeroDivisionError)):
             eval(source, {"np": np, "la": la, "x": x})
 
 

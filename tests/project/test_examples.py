@@ -135,6 +135,12 @@ def test_rosenbrock():
     assert_allclose(run("rosenbrock")["result"].x, 1, atol=1e-6)
 
 
+def test_physics_informed():
+    made = run("physics_informed")
+    x = np.linspace(0, 1, 1001)
+    assert np.abs(made["net"].predict(x)[:, 0] - np.sin(np.pi * x)).max() < 1e-2
+
+
 def test_attention():
     assert run("attention")["error"] < 0.01
 

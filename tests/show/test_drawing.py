@@ -167,3 +167,47 @@ def test_gradient_flow():
     assert flow[1].norm == pytest.approx(np.linalg.norm(model.layers[2].weight.grad))
     assert list(flow.plot().axes[0].lines[0].get_ydata()) == [row.norm for row in flow]
     assert "Dense(3 -> 1)" in str(flow) and "Dense(3 -&gt; 1)" in flow._repr_html_()
+
+
+def story(drawing):
+    return [line for frame in drawing._walkthrough()[1] for line in frame["lines"]]
+
+
+def test_a_picture_shows_the_pass_that_ran():
+    w = cg.Value(2.0, name="w")
+    y = w * w
+    y.backward()
+    nn.SGD([w], 0.3).step()
+    assert story(cg.draw(y))[1:3] == [
+        "w = 2",
+        "so y = 4",
+    ] and "w parameter value 2 grad 4" in boxes(cg.draw(y))
+
+
+def test_nan_appears_at_the_step_that_makes_it():
+    x = cg.Value(0.0, name="x")
+    lines = story(cg.draw(np.sqrt(x) * 0 + x))
+    assert "to x:  0 × inf = NaN" in lines and lines[-1].endswith("1 + NaN = NaN")
+    assert "to x:  0 × inf = 0, since what was not taken counts as 0" in story(
+        cg.draw(np.where(False, np.sqrt(x), x))
+    )
+
+
+def test_a_report_marks_one_turn_of_a_loop_or_says_what_is_missing():
+    def unrolled(a):
+        h = total = 1.0
+        for _ in range(3):
+            h = cg.named(a * h, "h")
+            total = total + h
+        return total
+
+    report = cg.check_gradient(unrolled, lambda a: {"h": np.ones(3)}, 3.0)
+    marked = [box for box in boxes(cg.draw(unrolled(cg.Value(3.0)), report=report)) if "✗" in box]
+    assert len(marked) == 1 and "value 9" in marked[0]
+    with pytest.raises(ValueError, match="name='a'"):
+        cg.draw(np.sin(cg.Value(3.0)), report=cg.check_gradient(lambda a: np.sin(a), np.sin, 3.0))
+
+
+def test_class_labels_are_drawn_as_given():
+    loss = nn.softmax_cross_entropy(cg.Value(np.zeros((3, 10))), [6, 1, 2])
+    assert any(box.endswith("[6 1 2]") for box in boxes(cg.draw(loss)))

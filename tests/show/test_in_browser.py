@@ -1,5 +1,6 @@
 """The step-through page and the LaTeX, in headless Chromium."""
 
+import html
 import itertools
 import os
 import shutil
@@ -15,6 +16,7 @@ from tests.requiring import require
 from tests.show.graphs import ODD_NAMES, hidden_layer, huge, oddly_named
 
 KATEX = Path(os.environ.get("KATEX_JS", "/usr/share/javascript/katex/katex.js"))
+MATHJAX = Path(os.environ.get("MATHJAX_JS", "/usr/share/javascript/mathjax/MathJax.js"))
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +30,10 @@ def browser():
 def page(browser):
     page, surprises = browser.new_page(), []
     page.on("pageerror", lambda error: surprises.append(error))
-    page.on("request", lambda request: request.url.startswith("file:") or surprises.append(request))
+    page.on(
+        "request",
+        lambda request: request.url.startswith(("file:", "about:")) or surprises.append(request),
+    )
     yield page
     page.close()
     assert not surprises
@@ -115,3 +120,14 @@ def test_latex_typesets(page, rng):
     texts = page.evaluate(render, [explanation.latex for explanation in explanations])
     assert all("∂" in text for text in texts)
     assert [name for name in ODD_NAMES if name not in texts[0]] == []
+
+
+def test_names_stay_text_under_mathjax(page):
+    Path("page.html").write_text(
+        f"<!DOCTYPE html><meta charset=utf-8><script src='{require(MATHJAX.exists() and MATHJAX, 'MathJax').as_uri()}?config=TeX-AMS_HTML'></script>"
+        f"<p>\\[{html.escape(cg.explain(*oddly_named()).latex)}\\]</p>", "utf-8",
+    )  # fmt: skip
+    page.goto(Path("page.html").resolve().as_uri())
+    page.wait_for_selector(".MJX_Assistive_MathML", state="attached")
+    text = "".join(page.text_content(".MJX_Assistive_MathML").split()).replace("∖", "\\")
+    assert [name for name in ODD_NAMES if name.replace(" ", "") not in text] == []

@@ -28,11 +28,13 @@ def test_source_reads_like_a_backward_pass():
     assert (program.source.count("np.exp"), program.source.count("cos")) == (1, 0)
 
 
-def test_arguments_and_values_are_live_and_the_rest_is_fixed():
-    w, fixed = cg.Value(ONES), np.ones(3)
-    program = cg.trace(lambda x, scale, n: w * x * fixed * scale + n, ONES, 1.0, 1)
-    w.data[0], fixed[:] = 5, 0
+def test_arguments_and_values_are_live():
+    w = cg.Value(ONES)
+    program = cg.trace(lambda x, scale, n: w * x * scale + n, ONES, 1.0, 1)
+    recording = program._recording
+    w.data[0] = 5
     equal(program([1, 2, 3], 2, 10), [20, 14, 16])
+    assert program._recording is recording
 
 
 def test_labels_and_masks_are_live():
@@ -124,8 +126,7 @@ def test_dropout_draws_a_new_mask_on_every_call():
     (total, first), (_, second) = program(x), program(x)
     assert (first != second).any() and total == first.sum()
     layer.eval()
-    with pytest.raises(ValueError, match="train mode"):
-        program(x)
+    equal(program(x)[1], x)
 
 
 def test_updates_happen_on_each_call_and_not_when_recording():

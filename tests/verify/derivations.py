@@ -113,7 +113,7 @@ DERIVATIONS = {
     "slightly scaled": wrong("factor", np.sin, lambda x: 1.00001 * np.cos(x), x=0.5),
     "untraced, large, halved": wrong("factor", opaque(lambda x: x @ x), lambda x: x, x=R.normal(size=3000)),
     "transposed": wrong("transposed", layer_loss, layer(lambda dW, d: dW.T), **LAYER),
-    "hidden by symmetry": wrong("transposed", np.linalg.det, lambda a: np.linalg.det(a) * np.linalg.inv(a), a=SQUARE @ SQUARE.T),
+    "inverse not transposed": wrong("transposed", np.linalg.det, lambda a: np.linalg.det(a) * np.linalg.inv(a), a=SQUARE + 3 * np.eye(len(SQUARE))),
     "no batch sum": (layer_loss, layer(lambda dW, d: (dW, d)), LAYER, {"b": "missing_sum"}),
     "wrong axis": (layer_loss, layer(lambda dW, d: (dW, d.sum(1))), LAYER, {"b": "shape"}),
     "kept axis": (layer_loss, layer(lambda dW, d: (dW, d.sum(0)[None])), LAYER, {"b": "shape"}),

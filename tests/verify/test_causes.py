@@ -90,7 +90,7 @@ def test_messages_name_the_step():
 
 
 def test_the_search_is_bounded(monkeypatch):
-    monkeypatch.setattr(omissions, "SEARCH_SECONDS", -1)
+    monkeypatch.setattr(omissions, "SEARCH_STEPS", 0)
     f, hand, arguments, _ = DERIVATIONS["no slope"]
     report = cg.check_gradient(f, hand, **arguments)
     assert report["W"].cause == "unknown" and "stopped early" in str(report)

@@ -1,4 +1,5 @@
 import math
+import sys
 
 import numpy as np
 import pandas as pd
@@ -258,3 +259,99 @@ def test_numerical_grad():
     by_p, by_k = cg.numerical_grad(g, (0, 1))({"a": 1e-6, "b": [2]}, 1e6)
     assert_allclose([by_p["a"], by_k], [1e6 * math.e, 1e-6 * math.e], rtol=1e-9)
     assert_allclose(by_p["b"], [1e-9 * math.cos(2)], rtol=1e-3)
+
+
+SYMMETRIC = np.array([[2.0, 0.5], [0.5, 1.0]])
+
+
+def test_a_formula_for_symmetric_matrices_gets_both_readings():
+    def log_det(S):
+        return np.linalg.slogdet(S)[1]
+
+    report = cg.check_gradient(log_det, np.linalg.inv, SYMMETRIC)
+    assert (
+        report.verdict == "inconclusive"
+        and "symmetric=['S']" in str(report)
+        and "transpose" in str(report)
+    )
+    assert (
+        cg.check_gradient(log_det, np.linalg.inv, SYMMETRIC + np.tri(2))["S"].cause == "transposed"
+    )
+    assert cg.check_gradient(log_det, lambda S: 2 * np.linalg.inv(S), SYMMETRIC).verdict == "fail"
+    assert cg.check_gradient(
+        lambda S: 2 * np.log(np.diag(np.linalg.cholesky(S))).sum(), np.linalg.inv, SYMMETRIC
+    )
+
+
+def test_a_transposed_gradient_at_zero_weights_still_fails():
+    report = cg.check_gradient(
+        lambda M: np.tanh(W @ M @ X),
+        lambda M: np.outer(X, W) / np.cosh(W @ M @ X) ** 2,
+        np.zeros((2, 2)),
+    )
+    assert report["M"].cause == "transposed"
+
+
+@pytest.mark.parametrize(("weights", "data"), [(1e-6, 1), (1e-12, 1), (1, 1e-7)])
+def test_tiny_inputs_do_not_hide_a_missing_slope(weights, data):
+    def loss(w, x):
+        return np.sum(np.tanh(w * x) * [1, 2])
+
+    def clipped(w, x):
+        return np.sum(np.clip(np.sin(w * x), -0.01, 0.01))
+
+    point = weights * W, data * X
+    assert cg.check_gradient(loss, lambda w, x: x * [1, 2], *point)["w"].cause == "missing_factor"
+    assert cg.check_gradient(loss, lambda w, x: x * [1, 2] * (1 - np.tanh(w * x) ** 2), *point)
+    assert cg.check_gradient(
+        clipped, lambda w, x: x * np.cos(w * x), *point
+    )  # right on this branch
+
+
+@pytest.mark.parametrize(
+    ("function", "hand"),
+    [(lambda x: 1e6 * x[0] + x[1], lambda x: np.float32([1e6, -0.5])), (lambda x: 1e6 * x[0] + x[1], np.float32([1e6, -0.5])),
+     (lambda x: 1e6 + 1e-9 * np.sum(x**2), lambda x: np.zeros(2)), (lambda x: 1e6 + 1e-12 * math.fsum(x**2), lambda x: np.zeros(2))],
+)  # fmt: skip
+def test_a_large_number_nearby_excuses_nothing(function, hand):
+    assert not cg.check_gradient(function, hand, W)
+
+
+def test_a_written_out_sigmoid_is_blamed_as_a_whole():
+    def sig(z):
+        return 1 / (1 + np.exp(-z))
+
+    def inline(z, t):
+        return np.sum((t - 1 / (1 + np.exp(-z))) ** 2) / 2
+
+    for loss, words in [
+        (lambda z, t: np.sum((t - sig(z)) ** 2) / 2, "of sig"),
+        (inline, "of `1 / (1 + np.exp(-z))`"),
+    ]:
+        assert words in cg.check_gradient(loss, lambda z, t: sig(z) - t, W, X)["z"].summary
+
+
+def test_an_epsilon_is_named():
+    def check(epsilon, **options):
+        def loss(z):
+            return -np.log(cg.softmax(z)[0] + epsilon)
+
+        return cg.check_gradient(
+            loss,
+            lambda z: cg.softmax(z) - [1, 0],
+            options.pop("z", W),
+            options=cg.CheckOptions(**options),
+        )["z"]
+
+    assert (check(1e-7).verdict, check(1e-7).summary) == ("pass", "is right but for the 1e-7")
+    assert check(1e-7, rtol=1e-9).cause == check(1e-7, z=[0.0, 15.0]).cause == "epsilon"
+    near = cg.check_gradient(lambda x: x @ x, lambda x: 2.000001 * x, W)["x"]
+    assert near.summary.startswith("is 1.0000005 times")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_annotations_that_cannot_be_evaluated():
+    def square(x: Unimported):  # noqa: F821
+        return x * x
+
+    assert cg.check_gradient(square, lambda x: 2 * x, 1.0)["x"] and cg.trace(square, 1.0)(3.0) == 9

@@ -19,14 +19,15 @@ def flat(g: Tensor, *unused: Tensor, **settings: object) -> None:
 
 
 def _operator(name: str, symbol: str, function: Rule, *rules: Rule | None) -> Record:
-    return Record(name, Kind.ELEMENTWISE, function, *rules, symbol=symbol)
+    return Record(name, Kind.ELEMENTWISE, function, *rules, symbol=symbol, selects=not any(rules))
 
 
 def _power_base_rule(g: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Tensor:
     if isinstance(y, int | float):
         return None if y == 0 else g * y * (x if y == 2 else x ** (y - 1))
-    # Only 0**0 is patched: patching every y == 0 would lose the mixed partial there.
-    return g * (y * x ** where((x == 0) & (y == 0), 0, y - 1))
+    # x**0 is flat even where 1 / x is not finite. Elsewhere that is its mixed partial.
+    singular = (y == 0) & ~(np.abs(x) >= np.finfo(out.dtype).tiny)
+    return g * (y * x ** where(singular, 0, y - 1))
 
 
 def _power_exponent_rule(g: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Tensor:

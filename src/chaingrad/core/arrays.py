@@ -22,6 +22,7 @@ FLOAT64 = np.dtype(np.float64)
 FLOATS = (FLOAT64, np.dtype(np.float32))
 # From this many elements on, a pass over memory costs more than a call into NumPy.
 LARGE = 4096
+NO_SETTINGS: Settings = {}
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
 
 _snapshots: weakref.WeakValueDictionary[object, Array] = weakref.WeakValueDictionary()

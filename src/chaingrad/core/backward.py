@@ -19,19 +19,20 @@ class Steps(NamedTuple):
     """The part of a graph that a backward pass visits."""
 
     nodes: Sequence[Node]  # newest first
-    sources: Collection[Node]  # the nodes whose gradients are asked for
+    sources: dict[Node, None]  # the nodes whose gradients are asked for
 
 
 def behind(roots: Iterable[Node], oldest: int = -1) -> list[Node]:
     """`roots` and the nodes behind them that need a gradient, back to the order `oldest`."""
-    nodes = list(dict.fromkeys(roots))
-    seen = set(nodes)
-    for node in nodes:
+    seen = set(roots)
+    nodes, unvisited = [], list(seen)
+    while unvisited:
+        nodes.append(node := unvisited.pop())
         if node.order > oldest:
             for parent in node.parents:
                 if parent is not None and parent.requires_grad and parent not in seen:
                     seen.add(parent)
-                    nodes.append(parent)
+                    unvisited.append(parent)
     nodes.sort(key=by_order, reverse=True)
     return nodes
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import Data, Settings, Shape, Tensor
+from chaingrad.core.arrays import NO_SETTINGS, Data, Settings, Shape, Tensor
 from chaingrad.core.dispatch import each_stand_in
 from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.surface import Surface
@@ -75,12 +75,11 @@ def primitives_of(
 def is_exact(function: Callable[..., Tensor], operands: Sequence[Data], settings: Settings) -> bool:
     """Whether a record, or a function made of them, rounds nothing. A scatter may add."""
     return all(
-        op.kind in MOVING[:2] or op.selects or not (any(op.rules) or op.kind is Kind.OPAQUE)
-        for op in primitives_of(function, operands, settings)
+        op.kind in MOVING[:2] or op.selects for op in primitives_of(function, operands, settings)
     )
 
 
-def may_alias(op: Record, operands: Sequence[Data] = (), settings: Settings = {}) -> bool:
+def may_alias(op: Record, operands: Sequence[Data] = (), settings: Settings = NO_SETTINGS) -> bool:
     """Whether its result can share memory with an operand."""
     if isinstance(op.forward, np.ufunc) or op.symbol:
         return False

@@ -18,6 +18,7 @@ from chaingrad.core.nans import judged
 from chaingrad.core.node import Node, data_of
 from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.structure import astype, broadcast, total
+from chaingrad.core.surface import Surface
 
 
 @np.errstate(all="ignore")
@@ -109,7 +110,7 @@ def _reach(op: Record, inputs: Sequence[Tensor], masks: list[Tensor], settings: 
 def _mask_of(x: Tensor) -> Tensor:
     if type(x) is Flow and x.note is not None:
         return x.note
-    return np.ones(x.shape, bool) if isinstance(x, StandIn) else np.not_equal(x, 0)
+    return np.ones(x.shape, bool) if isinstance(x, Surface) else np.not_equal(x, 0)
 
 
 def _may_hold_nan(x: Tensor) -> bool:

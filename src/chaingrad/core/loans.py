@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from chaingrad.core.arrays import Array, Data, Settings, identical
+from chaingrad.core.arrays import NO_SETTINGS, Array, Data, Settings, identical
 from chaingrad.core.indexing import part
 from chaingrad.core.node import Node
 from chaingrad.core.record import Record
@@ -18,7 +18,9 @@ class Loan:
         self.copy = array.copy()
         self.handle: Callable[[], Array | None] = lambda: None
 
-    def settle(self, leaf: Node, op: Record | None = None, settings: Settings = {}) -> Array:
+    def settle(
+        self, leaf: Node, op: Record | None = None, settings: Settings = NO_SETTINGS
+    ) -> Array:
         """The leaf's array, brought up to date with what was written, for `op` to read."""
         seen: Array = leaf._array
         # A loop over n rows must not compare all of them n times.

@@ -31,7 +31,7 @@ class Mode(NamedTuple):
     recording: bool = True
     following: bool = False  # inside a function that is being differentiated
     # Where `p -= x` changes p: in the scope that entered no_grad, and in no Module that it calls.
-    updates_in: Scope | None | Literal[False] = False
+    updates_in: Scope | Literal[False] | None = False
     watchers: tuple[Watcher, ...] = ()
 
 

@@ -37,7 +37,7 @@ class _NanWatcher(SiteWatcher):
         if isinstance(result, Node) and has_nan(out := data_of(result)):
             holes = [np.isnan(np.asarray(data_of(x), float)) for x in inputs]
             if op.kind is Kind.ELEMENTWISE:
-                holes = [(sum(holes) != 0)[np.isnan(out)].all()]
+                holes = [np.broadcast_to(sum(holes) != 0, out.shape)[np.isnan(out)].all()]
             if not any(hole.any() for hole in holes):
                 raise FloatingPointError(f"{op.name} made a NaN{_at(result)}.")
         return result

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Container, Sequence
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from chaingrad.core.arrays import Data, Settings, Tensor
+from chaingrad.core.arrays import NO_SETTINGS, Data, Settings, Shape, Tensor
 from chaingrad.core.indexing import Patch
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.scopes import SCOPE, Scope
@@ -48,9 +48,9 @@ class Node:
     scope: Scope | None
     sites: tuple[Site, ...]  # only where sites.py was asked to note them
     _array: Data  # not `_data`, which numpy.ma would read straight out of the graph
-    _grad: Data | None  # None stands for zero
+    _grad: Data  # None stands for zero
     _loan: Loan | None
-    _spent: Data | None
+    _spent: Data
 
     def _start(
         self,
@@ -59,7 +59,7 @@ class Node:
         op: Record | None = None,
         parents: Sequence[Node | None] = (),
         operands: Sequence[Data] = (),
-        settings: Settings = {},  # never written to
+        settings: Settings = NO_SETTINGS,
     ) -> Self:
         self._array = array
         self.requires_grad = requires_grad
@@ -73,13 +73,44 @@ class Node:
         return self
 
     @property
+    def shape(self) -> Shape:
+        """The size along each axis."""
+        return self._array.shape  # type: ignore[no-any-return]
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self._array.ndim  # type: ignore[no-any-return]
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._array.size  # type: ignore[no-any-return]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """float64 or float32."""
+        return self._array.dtype  # type: ignore[no-any-return]
+
+    @property
+    def name(self) -> str | None:
+        """What drawings, explanations and reports call this Value."""
+        return None if self.label is None else self.label[0]
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self.label = None if name is None else (str(name), None)
+
+    @property
     def is_state(self) -> bool:
         """Whether this is a parameter or a buffer, as opposed to the result of a step."""
         return not self.parents and (self.op is None or self.requires_grad)
 
     def flows(self, g: Tensor, wanted: Container[Node | None]) -> Flows:
         """The chain rule at this step, for those of its parents that are `wanted`."""
-        if type(g) is np.ndarray and self.parents:
+        if not self.parents:
+            return ()
+        if type(g) is np.ndarray:
             g.setflags(write=False)  # a rule may hand it on as it is, so it is shared from here
         return run_rules(self, g, wanted, self._array, self.operands)
 
@@ -88,32 +119,24 @@ def run_rules(
     node: Node, g: Tensor, wanted: Container[Node | None], out: Tensor, operands: Sequence[Tensor]
 ) -> Flows:
     """`node`'s rules, run on its `out` and `operands` or on stand-ins for them."""
-    flows = []
-    for position, parent in enumerate(node.parents):
-        if parent is not None and parent in wanted:
-            flow = run_rule(node, position, g, out, operands)
-            if flow is not None:
-                flows.append((parent, flow))
-    return flows
-
-
-def run_rule(
-    node: Node, position: int, g: Tensor, out: Tensor, operands: Sequence[Tensor]
-) -> Tensor:
-    op, like, dtype = node.op, operands[position], out.dtype
-    assert op is not None
+    op: Any = node.op
+    promoted, dtype, settings, flows = operands, out.dtype, node.settings, []
     for x in operands:
         if type(x) is not float and getattr(x, "dtype", dtype) is not dtype:
-            operands = _promoted(op, operands, dtype) if op.kind in _COMPUTING else operands
+            promoted = _promoted(op, operands, dtype)
             break
-    if op.variadic:
-        flow = op.rules[0](position, g, out, operands, **node.settings)  # type: ignore[misc]
-    else:
-        rule = op.rules[position]
-        flow = rule and rule(g, out, *operands, **node.settings)
-    if flow is None or type(flow) is Patch:
-        return flow
-    return flow if flow.shape == like.shape and flow.dtype is like.dtype else conform(flow, like)
+    for position, parent in enumerate(node.parents):
+        if parent is None or parent not in wanted:
+            continue
+        if op.variadic:
+            flow = op.rules[0](position, g, out, promoted, **settings)
+        else:
+            flow = (rule := op.rules[position]) and rule(g, out, *promoted, **settings)
+        if flow is not None:
+            like = operands[position]
+            fits = type(flow) is Patch or (flow.shape == like.shape and flow.dtype is like.dtype)
+            flows.append((parent, flow if fits else conform(flow, like)))
+    return flows
 
 
 def conform(flow: Tensor, like: Tensor) -> Tensor:
@@ -125,8 +148,9 @@ def conform(flow: Tensor, like: Tensor) -> Tensor:
 
 def _promoted(op: Record, operands: Sequence[Tensor], dtype: np.dtype[np.floating]) -> list[Tensor]:
     """The operands in the result's type, as NumPy took them. In uint8, 200 * 200 is 64."""
+    computes = op.kind in _COMPUTING
     return [
-        cast(x, dtype) if hasattr(x, "dtype") and op.differentiates(position) else x
+        cast(x, dtype) if computes and hasattr(x, "dtype") and op.differentiates(position) else x
         for position, x in enumerate(operands)
     ]
 
@@ -138,7 +162,7 @@ def data_of(x: Tensor) -> Data:
     return x._array if x._loan is None else x._loan.settle(x)
 
 
-def grad_of(node: Node) -> Data | None:
+def grad_of(node: Node) -> Data:
     """A node's gradient if it has been given one. The caller must not write to it."""
     return node._grad
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from chaingrad.core.arrays import Data, Shape, Tensor
+from chaingrad.core.arrays import Data, Tensor
 from chaingrad.core.modes import MODE, Watcher
 from chaingrad.core.node import Node, data_of
 from chaingrad.core.scopes import SCOPE
@@ -48,21 +48,6 @@ def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[V, Tensor], V]:
 class Outside(Node, Surface):
     __slots__ = ()
 
-    @property
-    def shape(self) -> Shape:
-        """The size along each axis."""
-        return self._array.shape  # type: ignore[no-any-return]
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return self._array.ndim  # type: ignore[no-any-return]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """float64 or float32."""
-        return self._array.dtype  # type: ignore[no-any-return]
-
     def _watchers(self) -> tuple[Watcher, ...]:
         return MODE.get().watchers
 
@@ -94,8 +79,8 @@ class Outside(Node, Surface):
         # A result never changes, so like a float it is its own copy. A new leaf would cut it off.
         if self.parents:
             return self
-        restore, state = self.__reduce__()[:2]
-        return restore(*state)  # type: ignore[no-any-return,operator]
+        restore, state = cast("Any", self.__reduce__())
+        return cast("Self", restore(*state))
 
     def __deepcopy__(self, memo: object) -> Self:
         return copy.copy(self)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Iterator
-from typing import Any, Concatenate, Generic, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,21 +20,26 @@ from chaingrad.core.structure import transpose
 S = TypeVar("S", bound="Surface")
 
 
-def _method(function: Callable[..., Any]) -> Callable[Concatenate[S, ...], S]:
+class Method(Protocol):
+    """The type of a method that gives what it was called on: a Value for a Value."""
+
+    def __get__(self, instance: S, owner: type) -> Callable[..., S]: ...
+
+
+def _query(function: Callable[..., Any]) -> Callable[..., Any]:
     """The method that does what NumPy's `function` does."""
     return lambda self, *args, **kwargs: self._call(function, (self, *args), kwargs)
 
 
-def _query(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The same, where the result is a mask or an index."""
-    return _method(function)
+def _method(function: Callable[..., Any]) -> Method:
+    return _query(function)
 
 
-def _left(function: Callable[..., Any]) -> Callable[[S, Tensor], S]:
+def _left(function: Callable[..., Any]) -> Method:
     return lambda self, other: function(self, other)
 
 
-def _right(function: Callable[..., Any]) -> Callable[[S, Tensor], S]:
+def _right(function: Callable[..., Any]) -> Method:
     return lambda self, other: function(other, self)
 
 

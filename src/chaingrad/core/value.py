@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,7 +19,7 @@ from chaingrad.core.arrays import (
     filled_like,
     snapshot,
 )
-from chaingrad.core.backward import Steps, behind
+from chaingrad.core.backward import Gradients, Steps, behind
 from chaingrad.core.guard import gradients
 from chaingrad.core.loans import lend
 from chaingrad.core.modes import MODE
@@ -30,7 +30,7 @@ from chaingrad.core.record import Record
 T = TypeVar("T")
 
 _new = object.__new__
-_adding_up = threading.Lock()  # threads may share a leaf
+ADDING_UP = threading.Lock()  # threads may share a leaf
 
 
 class Value(Outside):
@@ -108,14 +108,10 @@ class Value(Outside):
                 "made under no_grad, detached or unpickled."
             )
         nodes = behind([self])
-        leaves = [node for node in nodes if not node.parents]
+        leaves = {node: None for node in nodes if not node.parents}
         found = gradients(Steps(nodes, leaves), {self: as_seed(seed, self)}, keep=True)
-        with _adding_up:
-            for leaf in leaves:
-                if leaf._grad is not None:
-                    found[leaf] = leaf._grad if found[leaf] is None else leaf._grad + found[leaf]
-            for node, g in found.items():
-                node._grad = g
+        with ADDING_UP:
+            store_gradients(found, leaves)
 
     @property
     def data(self) -> Any:
@@ -144,7 +140,7 @@ class Value(Outside):
         if type(self._array) is not np.ndarray:
             return self._array.dtype.type(0 if g is None else g)
         if g is None or not g.flags.writeable:  # the backward pass marks what it shares
-            with _adding_up:
+            with ADDING_UP:
                 g = self._grad
                 g = self._grad = np.zeros(self.shape, self.dtype) if g is None else g.copy()
         return g
@@ -160,15 +156,6 @@ class Value(Outside):
         # faulting it in again can take as long as the step itself.
         self._spent, self._grad = self._grad, None
 
-    @property
-    def name(self) -> str | None:
-        """What drawings, explanations and reports call this Value."""
-        return None if self.label is None else self.label[0]
-
-    @name.setter
-    def name(self, name: str | None) -> None:
-        self.label = None if name is None else (str(name), None)
-
     def detach(self) -> Value:
         """The same numbers as a constant. That of a parameter is a frozen parameter."""
         detached: Value = stop(self)
@@ -180,6 +167,14 @@ class Value(Outside):
         self._reading("Copying a leaf")
         is_parameter = self.requires_grad and not self.parents
         return _restore, (data_of(self), self._grad, self.label, is_parameter)
+
+
+def store_gradients(found: Gradients, leaves: Iterable[Node]) -> None:
+    for leaf in leaves:
+        if leaf._grad is not None:
+            found[leaf] = leaf._grad if found[leaf] is None else leaf._grad + found[leaf]
+    for node, g in found.items():
+        node._grad = g
 
 
 def _restore(data: Data, grad: Data | None, label: Any, requires_grad: bool) -> Value:
@@ -204,7 +199,7 @@ def variable(x: Value | Data) -> Value:
     return step
 
 
-def as_seed(seed: Tensor, result: Value) -> Data:
+def as_seed(seed: Tensor, result: Node) -> Data:
     """Check a gradient with respect to `result`, and give it the same type."""
     like = result._array
     if seed is None:

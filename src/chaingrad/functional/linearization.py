@@ -22,6 +22,7 @@ from chaingrad.tracing.tape import earlier, tape_of
 
 Argnums: TypeAlias = int | Sequence[int]
 
+_PLAIN = {np.ndarray, np.float64, float}
 _FOLLOWING = Mode(following=True)
 
 
@@ -60,14 +61,16 @@ class Linearization:
         self._steps = steps_fed_by(variables, nodes)
         self._transposed: tuple[list[Any], Steps] | None = None
         # Results stay in a graph when something may still differentiate them.
-        passed = [isinstance(x, Node) and x.requires_grad for x in leaves]
-        self._plain = [False] * len(leaves)
-        self._was_passed = self._reads = False
-        if outer.recording and (any(passed) or len(nodes) > len(self._steps.nodes)):
-            read = self._from_elsewhere(self.outputs)
+        self._plain, self._was_passed, self._reads = [False], False, False
+        reads = len(nodes) > len(self._steps.nodes)
+        if outer.recording and (reads or _has_nodes(leaves)):
+            read = self._from_elsewhere(self.outputs) if reads else []
             if not is_followed([*read, *[x for x in leaves if isinstance(x, Node)]]):
                 self._plain = self.input_tree.in_modules()
-            self._was_passed = any(p and not plain for p, plain in zip(passed, self._plain))
+            self._was_passed = any(
+                isinstance(x, Node) and x.requires_grad and not in_module
+                for x, in_module in zip(leaves, itertools.cycle(self._plain))
+            )
             self._reads = bool(read)
 
     def _from_elsewhere(self, results: Sequence[Tensor]) -> list[Node]:
@@ -86,7 +89,7 @@ class Linearization:
 
     def handed_out(self, results: Sequence[Tensor], by_variable: bool = False) -> list[Tensor]:
         """Values if they depend on one that needs a gradient, and otherwise NumPy."""
-        if not self._was_passed and not any(isinstance(x, Node) for x in results):
+        if not self._was_passed and not _has_nodes(results):
             return list(results)
         recording = MODE.get().recording
         if tape_of(results):
@@ -136,7 +139,7 @@ class Linearization:
 
     def _sweep(self, steps: Steps, seeds: Gradients, in_graph: bool) -> list[Tensor]:
         given = [g for g in seeds.values() if isinstance(g, Node)]
-        if tape_of([*seeds, *given]) or ((in_graph or given) and MODE.get().recording):
+        if tape_of((*seeds, *given)) or ((in_graph or given) and MODE.get().recording):
             found = self._on_values(steps, seeds)
         else:
             found = gradients(steps, {k: data_of(g) for k, g in seeds.items()} if given else seeds)
@@ -161,8 +164,14 @@ def _pull_values(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows
     return run_rules(node, g, wanted, node, inputs)
 
 
+def _has_nodes(items: Sequence[Any]) -> bool:
+    return not _PLAIN.issuperset(map(type, items)) and any(isinstance(x, Node) for x in items)
+
+
 def _variable(leaf: Any) -> Value:
     what = "An argument to differentiate by"
+    if type(leaf) is np.ndarray:
+        return variable(as_floats(leaf, what))
     if isinstance(leaf, Value):
         return variable(floats(leaf, what))
     return variable(as_floats(as_operand(leaf, what), what))

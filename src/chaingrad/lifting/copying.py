@@ -7,10 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from chaingrad.core.record import StandIn
 from chaingrad.lifting.origins import is_foundation
 from chaingrad.nests import is_module
 
+_ATOMS = {int, float, str, bool, type(None), np.ufunc, np.ndarray}
 EMPTY: Any = object()  # what a closure's cell holds before it is assigned
 
 
@@ -91,6 +94,8 @@ class Substitution(Copier):
         found, closed = [root], {*new, *map(id, kept)}
         for x in found:
             for part in () if id(x) in closed else _parts(x):
+                if type(part) in _ATOMS and id(part) not in new:
+                    continue
                 if id(part) not in holders:
                     found.append(part)
                 holders.setdefault(id(part), []).append(x)

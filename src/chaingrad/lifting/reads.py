@@ -25,6 +25,7 @@ from chaingrad.nests import is_module
 
 # Code that mentions one of these may read any attribute.
 _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "replace", "copy", "deepcopy"}
+_MAKERS = ("__new__", "__init__", "__post_init__")
 _THREADS = ("threading", "_thread", "concurrent", "multiprocessing", "joblib")
 _UNCHANGING = (int, float, complex, str, bytes, type(None), np.generic, np.ufunc, np.dtype)
 _PARTS = {
@@ -50,6 +51,7 @@ class Reads:
         self._contents: list[Callable[[], bool]] = []  # each says whether it is as it was
         self._seen: dict[int, object] = {}
         self._names: set[str] = set()
+        self._classes: set[type] = set()
         self._owners: list[tuple[Any, set[str]]] = []  # with the attributes not yet followed
         self._threads, self._reflects = threads, False
         self._unvisited = list(roots)
@@ -94,13 +96,25 @@ class Reads:
             if not is_foundation(x):
                 self._owners.append((x, set(vars(x))))
         elif isinstance(x, type):
-            self._unvisited += x.__mro__[1:]
-            self._owners.append((x, set(vars(x)) if x.__module__ != "builtins" else set()))
-            self._names.update(name for name in vars(x) if name[:2] == "__" and name not in _SET_UP)
+            self._visit_class(x)
+            if not is_foundation(x):  # it may be called
+                self._unvisited += [vars(kind).get(name) for kind in x.__mro__ for name in _MAKERS]
         elif hasattr(type(x), "__array__") and is_foundation(type(x)):
             self._contents.append(_same_numbers(x))
         else:
             self._visit_object(x)
+
+    def _visit_class(self, x: type) -> None:
+        for kind in x.__mro__:
+            if kind.__module__ != "builtins" and kind not in self._classes:
+                self._classes.add(kind)
+                self._owners.append((kind, set(vars(kind))))
+                # Python calls special methods with no mention of their names.
+                self._unvisited += [
+                    item
+                    for name, item in vars(kind).items()
+                    if name[:2] == "__" and name not in _MAKERS and isinstance(item, FunctionType)
+                ]
 
     def _visit_function(self, f: FunctionType) -> None:
         for cell in f.__closure__ or ():
@@ -131,7 +145,8 @@ class Reads:
                 lambda: len(now := _items(x)) == len(items) and all(map(operator.is_, now, items))
             )
         if type(x).__module__ != "builtins":
-            self._unvisited += [type(x), getattr(x, "__dict__", {}).get("__wrapped__")]
+            self._visit_class(type(x))
+            self._unvisited.append(getattr(x, "__dict__", {}).get("__wrapped__"))
             # A class's number may yet be hidden by one on the object.
             shared = [
                 name
@@ -151,14 +166,6 @@ class Reads:
             self._watch(lambda name: getattr(owner, name, None), name)
         elif hasattr(owner, "__dict__"):
             self._watch(vars(owner).get, name)
-
-
-# Python calls other special methods with no mention of their names.
-_SET_UP = {
-    "__dict__", "__weakref__", "__module__", "__doc__", "__annotations__", "__repr__", "__slots__",
-    "__dataclass_fields__", "__dataclass_params__", "__match_args__", "__static_attributes__",
-    "__firstlineno__", "__getstate__", "__setstate__", "__reduce__", "__annotate_func__",
-}  # fmt: skip
 
 
 def _items(container: Any) -> list[Any]:

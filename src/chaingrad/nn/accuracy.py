@@ -7,7 +7,7 @@ import numpy as np
 
 from chaingrad.core.arrays import Array
 from chaingrad.nn import losses
-from chaingrad.nn.labels import class_places
+from chaingrad.nn.labels import class_numbers
 
 # The one or two labels that targets hold. Empty if they hold more, and None if nothing is known.
 Labels: TypeAlias = Sequence[float] | None
@@ -45,7 +45,7 @@ def accuracy(
 
 def _among_columns(output: Array, y: Array) -> float:
     if losses.holds_labels(output.shape, y.shape):
-        class_places(y, shape=output.shape)  # which names a label that is out of range
+        class_numbers(y, shape=output.shape)  # which names a label that is out of range
         return float(np.mean(output.argmax(-1) == y.reshape(output.shape[:-1])))
     y = losses.paired(output, y)
     if not np.allclose(y.sum(-1), 1, atol=1e-3) and np.any(

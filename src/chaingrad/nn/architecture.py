@@ -1,6 +1,7 @@
 """A model of built-in layers as JSON, and back. Nothing in a file is ever run."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from chaingrad.core.arrays import FLOATS
@@ -13,7 +14,7 @@ from chaingrad.nn.normalization import BatchNorm, LayerNorm
 
 class Layout(NamedTuple):
     settings: tuple[str, ...]
-    tensors: dict[str, tuple[str, ...]]  # each with the settings that give its shape
+    tensors: Mapping[str, tuple[str, ...]]  # each with the settings that give its shape
 
 
 _NORM = {"weight": ("n",), "bias": ("n",)}
@@ -118,6 +119,6 @@ class Builder:
             raise ValueError(f"{place} is missing")
         if value.shape != tuple(shape) or value.dtype not in FLOATS:
             raise ValueError(
-                f"{place} is {value.dtype} of shape {value.shape}, not floats of shape {tuple(shape)}"
+                f"{place} is {value.dtype} {value.shape}, not floats of shape {tuple(shape)}"
             )
         return value

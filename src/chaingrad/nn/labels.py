@@ -1,15 +1,16 @@
 """The records behind cross-entropy on class numbers: the inner loop of every classifier."""
 
+import functools
+
 import numpy as np
 
 from chaingrad.core.arrays import Array, Shape, Tensor
-from chaingrad.core.indexing import Patch, scatter_patches
 from chaingrad.ops.composing import composite, kernel
 from chaingrad.ops.probabilities import log_normalized, row_starts
 
 
-def _class_places(labels: Tensor, shape: Shape) -> Tensor:
-    """Where each sample's true class is in the flattened scores."""
+def _class_numbers(labels: Tensor, shape: Shape) -> Tensor:
+    """A vector of class numbers, checked against scores of `shape`."""
     whole = labels = labels.ravel()
     if labels.dtype != np.intp:
         whole = np.nan_to_num(labels, nan=-1).astype(np.intp)
@@ -23,35 +24,48 @@ def _class_places(labels: Tensor, shape: Shape) -> Tensor:
             f"The label {bad} is out of range: with {shape[-1]} classes, labels are the whole "
             f"numbers from 0 to {shape[-1] - 1}."
         )
-    return row_starts(shape).ravel() + whole
+    return whole
 
 
-def _residual(logs: Array, places: Array) -> Array:
+def places_of(labels: Tensor, shape: Shape) -> Tensor:
+    """Where each sample's true class is in the flattened scores."""
+    return _flat_row_starts(shape) + labels
+
+
+@functools.lru_cache(maxsize=8)
+def _flat_row_starts(shape: Shape) -> Array:
+    return row_starts(shape).ravel()
+
+
+def _residual(logs: Array, labels: Array) -> Array:
     """Probabilities minus the one-hot labels. expm1 keeps a confident class's tiny share."""
-    residual = np.exp(logs, order="C")
+    residual, places = np.exp(logs, order="C"), places_of(labels, logs.shape)
     residual.put(places, np.expm1(logs.take(places)))
     return residual
 
 
-def _one_hot(logs: Tensor, places: Tensor) -> Tensor:
-    ones = Patch(np.ones(places.shape, logs.dtype), places)
-    return scatter_patches((logs.size,), [ones]).reshape(logs.shape)
+def _one_hot(labels: Tensor, shape: Shape) -> Tensor:
+    return labels.reshape(*shape[:-1], 1) == np.arange(shape[-1])
 
 
-class_places = kernel("class_places", 1, _class_places, None)
+class_numbers = kernel("class_numbers", 1, _class_numbers, None)
 residual = composite(
     "softmax_minus_labels",
     _residual,
-    lambda g, out, logs, places: g * np.exp(logs),
+    lambda g, out, logs, labels: g * np.exp(logs),
     None,
-    definition=lambda logs, places: np.exp(logs) - _one_hot(logs, places),
+    definition=lambda logs, labels: np.exp(logs) - _one_hot(labels, logs.shape),
 )
 # The gradient goes straight to the logits; their log-probabilities only save computing them again.
 label_loss = composite(
     "label_loss",
-    lambda logits, logs, places: np.add.reduce(logs.take(places)) / -len(places),
-    lambda g, out, logits, logs, places: g / len(places) * residual(logs, places),
+    lambda logits, logs, labels: (
+        np.add.reduce(logs.take(places_of(labels, logs.shape))) / -len(labels)
+    ),
+    lambda g, out, logits, logs, labels: g / len(labels) * residual(logs, labels),
     None,
     None,
-    definition=lambda logits, logs, places: -np.mean(np.take(log_normalized(logits), places)),
+    definition=lambda logits, logs, labels: (
+        -np.mean(np.take(log_normalized(logits), places_of(labels, logs.shape)))
+    ),
 )

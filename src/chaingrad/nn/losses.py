@@ -10,7 +10,7 @@ from chaingrad.core.arithmetic import where
 from chaingrad.core.arrays import Array, Shape, Tensor
 from chaingrad.core.structure import cast, reshape
 from chaingrad.nn import checks
-from chaingrad.nn.labels import class_places, label_loss
+from chaingrad.nn.labels import class_numbers, label_loss, places_of
 from chaingrad.ops.activations import softplus
 from chaingrad.ops.composing import check, composed, composite, floats, one_step, tensor
 from chaingrad.ops.norms import sum_of_squares
@@ -129,8 +129,7 @@ def softmax_cross_entropy(logits: Tensor, target: Any) -> Tensor:
     """
     target = tensor(target)
     if holds_labels(logits.shape, target.shape):
-        places = class_places(target, shape=logits.shape)
-        return label_loss(logits, log_normalized(logits), places)
+        return label_loss(logits, log_normalized(logits), class_numbers(target, shape=logits.shape))
     weights = probabilities(paired(logits, target), role="target", sums_to_one=True)
     return np.sum(_weighted(weights, log_normalized(logits))) / -math.prod(logits.shape[:-1])
 
@@ -159,7 +158,9 @@ def cross_entropy(prediction: Tensor, target: Any) -> Tensor:
     labelled = holds_labels(prediction.shape, target.shape)
     p = probabilities(prediction, role="prediction", sums_to_one=True)
     if labelled:
-        return -np.mean(np.log(np.take(p, class_places(target, shape=p.shape))))
+        return -np.mean(
+            np.log(np.take(p, places_of(class_numbers(target, shape=p.shape), p.shape)))
+        )
     weights = probabilities(paired(p, target), role="target", sums_to_one=True)
     return np.sum(_weighted_log(weights, p)) / -math.prod(p.shape[:-1])
 

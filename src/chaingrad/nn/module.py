@@ -107,7 +107,7 @@ class Module:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
-        state = copy.deepcopy(self.__getstate__(), memo)
+        state: Any = copy.deepcopy(self.__getstate__(), memo)
         getattr(twin, "__setstate__", vars(twin).update)(state or {})
         # A function is its own copy, so one that refers to this Module must be made to follow.
         held = [self, *(x for _, x, _ in contents(self) if isinstance(x, Module | Value))]

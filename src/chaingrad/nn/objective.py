@@ -46,8 +46,8 @@ class Objective:
         self.metrics: dict[str, Any] = {}
         for metric in [metrics] if isinstance(metrics, str) else metrics:
             name = name_of(metric) if callable(metric) else metric
-            if name in ("loss", *self.metrics):
-                raise ValueError(f"Two figures would be named {name!r}. Rename a metric.")
+            if name in ("loss", *self.metrics) or name.startswith("val_"):
+                raise ValueError(f"Two figures could be named {name!r}. Rename a metric.")
             known = {"accuracy": accuracy, "mae": losses.mae, "mse": losses.mse}
             self.metrics[name] = _function(metric, known, "metric")
         self._labels = labels

@@ -31,7 +31,7 @@ class Saved(NamedTuple):
         return f"{total:08x}"
 
     def verified(self, path: PathLike) -> Fitted:
-        """What the file knows of the model's data, once the checksum holds. Older ones have none."""
+        """What the file knows of the data, once its checksum holds. An older one has none."""
         if "checksum" in self.metadata and self.metadata["checksum"] != self.checksum():
             raise ValueError(f"{path} is damaged or was edited: its checksum does not match.")
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -100,6 +100,6 @@ def load(path: PathLike) -> Sequential:
         >>> nn.load("model.safetensors")
         MLP([Dense(2 -> 3)])
     """
-    model: Sequential
-    model, model._fitted = rebuild(path)
-    return model.eval()
+    model, fitted = rebuild(path)
+    model._fitted = fitted
+    return cast("Sequential", model.eval())

@@ -12,7 +12,7 @@ import numpy as np
 from chaingrad.core.arrays import Array
 from chaingrad.core.backward import behind
 from chaingrad.core.modes import switched
-from chaingrad.core.node import data_of
+from chaingrad.core.node import Node, data_of
 from chaingrad.core.value import Value
 from chaingrad.nn import checks, losses
 from chaingrad.nn.history import History
@@ -133,7 +133,7 @@ def as_optimizer(optimizer: Any, model: Module) -> Any:
 
 def refuse_computed_parameters(model: Module, x: Array) -> None:
     """`self.w = cg.Value(...) * 0.1` looks like a parameter, but would never be trained."""
-    computed = {
+    computed: dict[Node, str] = {
         item: name
         for name, item, _ in contents(model)
         if isinstance(item, Value) and item.requires_grad and item.parents

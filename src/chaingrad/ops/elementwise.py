@@ -94,7 +94,7 @@ logistic = composite(
 
 # The slopes of a norm and of abs. At the kink they are 0, a subgradient. Their own slopes there
 # are NaN: with 0, the square of a norm would seem to have no curvature.
-share = composite(
+share: Record = composite(
     "share", lambda x, norm: x / np.where(norm == 0, np.inf, norm), *arithmetic.divide.rules
 )
 direction = composite(
@@ -167,7 +167,7 @@ def copy(a: Tensor, order: str = "K") -> Tensor:
     return identity(a)
 
 
-_truncate = Record("astype", Kind.ELEMENTWISE, astype.forward, None)
+_truncate = Record("astype", Kind.ELEMENTWISE, astype.forward, None, selects=True)
 
 
 @implements(np.astype)

@@ -102,10 +102,10 @@ log_det = composite(
 )
 signed_log_det = kernel("slogdet", 2, lambda a: np.stack(np.linalg.slogdet(a), -1), None)
 inv = TABLE[np.linalg.inv] = kernel("inv", 2, np.linalg.inv, _inverse_rule, latex="{{{0}}}^{{-1}}")
-inverse_or_nan = composite("inv", _inverse_or_nan, _inverse_rule, definition=inv, latex=inv.latex)
-det = TABLE[np.linalg.det] = kernel(
-    "det", 2, np.linalg.det, lambda g, out, a: _per_matrix(g) * det_slope(a, out)
+inverse_or_nan: Record = composite(
+    "inv", _inverse_or_nan, _inverse_rule, definition=inv, latex=inv.latex
 )
+det: Record = kernel("det", 2, np.linalg.det, lambda g, out, a: _per_matrix(g) * det_slope(a, out))
 solve_columns: Record = kernel(
     "solve",
     2,
@@ -114,6 +114,8 @@ solve_columns: Record = kernel(
     lambda g, out, a, b: solve_columns(T(a), g),
 )
 lower_factor = kernel("cholesky", 2, np.linalg.cholesky, _cholesky_rule)
+TABLE[np.linalg.det] = det
+NEED_SYMMETRY = {lower_factor}
 
 
 @implements(np.linalg.solve)

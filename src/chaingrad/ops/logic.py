@@ -16,11 +16,11 @@ from chaingrad.ops.elementwise import ufunc
 for _name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"):
     TABLE[getattr(np, _name)] = getattr(arithmetic, _name)
 for _test in (np.isnan, np.isinf, np.isfinite, np.signbit, np.logical_not, np.invert):
-    ufunc(_test, None)
+    ufunc(_test, None, selects=True)
 for _logic in (np.logical_and, np.logical_or, np.logical_xor):
-    ufunc(_logic, None, None)
+    ufunc(_logic, None, None, selects=True)
 for _bits in (np.bitwise_and, np.bitwise_or, np.bitwise_xor):
-    ufunc(_bits, None, None)
+    ufunc(_bits, None, None, selects=True)
 
 
 @implements(np.count_nonzero)
@@ -47,13 +47,13 @@ def _place_of(function: Callable[..., Any]) -> Callable[..., Tensor]:
         found = record(flat, axes=(along,), keepdims=keepdims)
         return reshape(found, shape=(1,) * a.ndim) if keepdims and flat is not a else found
 
-    record = Record(function.__name__, Kind.REDUCTION, forward, None)
+    record = Record(function.__name__, Kind.REDUCTION, forward, None, selects=True)
     return place
 
 
 TABLE[np.argmax], TABLE[np.argmin] = _place_of(np.argmax), _place_of(np.argmin)
-ranks = kernel("argsort", 1, np.argsort, None)
-_close = Record("isclose", Kind.ELEMENTWISE, np.isclose, None, None)
+ranks = kernel("argsort", 1, np.argsort, None, selects=True)
+_close = Record("isclose", Kind.ELEMENTWISE, np.isclose, None, None, selects=True)
 
 
 @implements(np.argsort)

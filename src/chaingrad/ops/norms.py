@@ -85,7 +85,7 @@ def norm(x: Tensor, ord: Any = None, axis: Axis = None, keepdims: bool = False) 
 def _vector_norm(x: Tensor, order: float, axis: int) -> Tensor:
     size = np.abs(x)
     if order == 0:
-        return np.sum(np.sign(size), axis)
+        return np.sum(where(np.isnan(x), 1, np.sign(size)), axis)
     if order == 1 or not x.shape[axis]:
         return np.sum(size, axis)
     if np.isinf(order):

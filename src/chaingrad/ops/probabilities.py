@@ -115,7 +115,7 @@ log_normalized: Record = composite(
     lambda g, out, x: balance(g - np.exp(out) * _sum(g), out > -0.25),
     definition=lambda x: x - log_total(x)[..., None],
 )
-log_total = composite("logsumexp", _logsumexp, _logsumexp_rule, definition=_shifted_log_sum)
+log_total: Record = composite("logsumexp", _logsumexp, _logsumexp_rule, definition=_shifted_log_sum)
 
 
 def _along(op: Record, x: Tensor, axis: Axis) -> Tensor:

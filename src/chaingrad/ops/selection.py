@@ -43,7 +43,7 @@ if_between: Record = composite(
     *[None] * 3,
     definition=lambda g, x, low, high: if_greater(if_greater(g, high, maximum(x, low)), x, low),
 )
-maximum = ufunc(
+maximum: Record = ufunc(
     np.maximum,
     lambda g, out, x, y: if_greater(g, x, y),
     lambda g, out, x, y: if_greater(g, y, x),

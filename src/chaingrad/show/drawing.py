@@ -3,7 +3,7 @@
 import html
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import resources
 from pathlib import Path
 from string import Template
@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.node import grad_of
+from chaingrad.core.expansion import unwrapped
+from chaingrad.core.node import Node, grad_of
 from chaingrad.core.value import Value
 from chaingrad.files import PathLike, write_atomically
 from chaingrad.nn import checks
@@ -21,7 +22,7 @@ from chaingrad.show.graph_picture import GraphPicture
 from chaingrad.show.network_picture import network_dot
 from chaingrad.show.outline import Outline
 from chaingrad.show.steps import gradients_of
-from chaingrad.verify.report import Report
+from chaingrad.verify.report import NamedStep, Report
 
 MOST_NODES = 500
 _SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".html")
@@ -120,26 +121,36 @@ def draw(
     depth = None if depth is None else checks.count(depth, "depth", 0)
     if checks.count(max_nodes, "max_nodes", 4) > MOST_NODES:
         raise ValueError(f"max_nodes is at most {MOST_NODES}, but got {max_nodes}.")
-    outline, marks = Outline(subject, depth, max_nodes), _marks(report)
+    outline = Outline(subject, depth, max_nodes)
+    marks = {} if report is None else _marks(report, outline.ancestry.nodes)
 
     def walkthrough() -> tuple[str, list[Any]]:
         seeded = grad_of(subject) is not None and subject.size > 1 and subject.parents
         seed = grad_of(subject).copy() if seeded else np.ones(subject.shape, subject.dtype)[()]
         gradients = gradients_of(subject, seed) if subject.requires_grad else {}
-        return GraphPicture(outline, gradients.get, marks).dot(), Frames(outline, gradients).all()
+        picture = GraphPicture(outline, lambda node: unwrapped(gradients.get(node)), marks)
+        return picture.dot(), Frames(outline, gradients).all()
 
-    return Drawing(
-        GraphPicture(outline, lambda node: grad_of(node), marks).dot(), "dot", walkthrough
-    )
+    return Drawing(GraphPicture(outline, grad_of, marks).dot(), "dot", walkthrough)
 
 
-def _marks(report: Report | None) -> dict[str, str]:
-    if report is None:
-        return {}
+def _marks(report: Report, nodes: Sequence[Node]) -> dict[Node, str]:
     if not isinstance(report, Report):
         raise TypeError(
             f"report must come from cg.check_gradient, but got {type(report).__name__}."
         )
-    if report.first_wrong is not None:
-        return {report.first_wrong: "first wrong step"}
-    return {name: f"wrong: {report[name].cause}" for name in report if report[name].cause}
+    marks = {
+        NamedStep(name, 0): f"wrong: {report[name].cause}" for name in report if report[name].cause
+    }
+    found = {}
+    for (name, later), mark in (
+        {report.wrong_step: "first wrong step"} if report.wrong_step else marks
+    ).items():
+        called = [node for node in nodes if node.name == name]
+        if len(called) <= later:
+            raise ValueError(
+                f"The report is about {name!r}, which this graph lacks. Give that name to the "
+                f"Value: cg.Value(..., name={name!r}), or cg.named(..., {name!r}) for a step."
+            )
+        found[called[-1 - later]] = mark
+    return found

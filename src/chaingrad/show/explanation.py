@@ -5,12 +5,14 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from chaingrad.core.arithmetic import add, subtract
 from chaingrad.core.backward import by_order
+from chaingrad.core.expansion import unwrapped
+from chaingrad.core.node import Node
 from chaingrad.core.value import Value, as_seed
 from chaingrad.show.formulas import PRODUCT, Formula, derivative, joined, literal, sum_of, symbol
 from chaingrad.show.notation import Notation
@@ -76,7 +78,7 @@ def explain(y: Value, wrt: Value | str) -> Explanation:
         matches = [node for node in ancestry.nodes if node.name == wrt]
         if len(matches) != 1:
             raise ValueError(f"{len(matches)} Values behind y are named {wrt!r}. Pass the Value.")
-        wrt = matches[0]
+        wrt = cast("Value", matches[0])
     if not isinstance(wrt, Value) or not wrt.requires_grad:
         raise TypeError("wrt must be a Value that needs a gradient, or the name of one.")
     if not y.requires_grad:
@@ -85,16 +87,17 @@ def explain(y: Value, wrt: Value | str) -> Explanation:
 
 
 class _Writer:
-    def __init__(self, ancestry: Ancestry, wrt: Value) -> None:
+    def __init__(self, ancestry: Ancestry, wrt: Node) -> None:
         self.y, self.wrt = ancestry.result, wrt
         self.notation = Notation(ancestry)
-        self.gradients = gradients_of(self.y, as_seed(None, self.y), wrt)
+        found = gradients_of(self.y, as_seed(None, self.y), wrt)
+        self.gradients = {node: unwrapped(g) for node, g in found.items()}
         self.folds = ancestry.folds(None)
         self.hidden = self._hidden_nodes(ancestry)
         # The steps between wrt and y, newest first, and for each the steps that use it.
         self.nodes = [node for node in self.gradients if node not in self.hidden]
         self.regions = {node: Region(node, self.hidden) for node in self.nodes}
-        self.users: dict[Value, list[Value]] = {node: [] for node in self.nodes}
+        self.users: dict[Node, list[Node]] = {node: [] for node in self.nodes}
         for node, region in self.regions.items():
             for source in region.inputs:
                 if source in self.users:
@@ -102,14 +105,16 @@ class _Writer:
         self.rows: list[tuple[Formula, Formula]] = []
         self.steps: list[ChainStep] = []
 
-    def _hidden_nodes(self, ancestry: Ancestry) -> set[Value]:
+    def _hidden_nodes(self, ancestry: Ancestry) -> set[Node]:
         hidden = {node for node in ancestry.hidden_by(self.folds) if node.name is None}
         ends = {self.y, self.wrt}
         if any(node.name is not None for node in self.gradients if node not in ends):
-            sizes: dict[Value, int] = {}
+            sizes: dict[Node, int] = {}
             for node in ancestry.nodes:
                 if node.name is None and node.parents and node not in ends:
-                    size = 1 + sum(sizes.get(parent, 0) for parent in node.parents)
+                    size = 1 + sum(
+                        sizes.get(parent, 0) for parent in node.parents if parent is not None
+                    )
                     users = ancestry.users[node]
                     adds_up = users[0].op in (add, subtract)  # its value is in no derivative
                     if node in hidden or (len(users) == 1 and (size <= _MOST_UNNAMED or adds_up)):
@@ -147,7 +152,7 @@ class _Writer:
         block = "\\begin{aligned}\n" + " \\\\\n".join(latex) + "\n\\end{aligned}"
         return Explanation(block, self.steps, value.copy(), "\n".join(text))
 
-    def _assign_symbols(self, shown: Sequence[Value]) -> None:
+    def _assign_symbols(self, shown: Sequence[Node]) -> None:
         """In forward order, and telling apart steps that share a name."""
         steps = [self.y, *shown] if self.nodes else []
         near = {x for node in steps for x in (node, *list(self.regions[node].inputs)[:20])}
@@ -164,11 +169,11 @@ class _Writer:
     def _remark(self, text: str) -> None:
         self.rows.append((Formula(text, rf"\text{{{text}}}"), _NOTHING))
 
-    def _paths(self) -> list[list[Value]]:
+    def _paths(self) -> list[list[Node]]:
         """Each path from y to wrt, if the steps are scalars and the paths few and short."""
         if any(node.shape for node in self.nodes):
             return []
-        to: dict[Value, list[list[Value]]] = {self.y: [[self.y]]}
+        to: dict[Node, list[list[Node]]] = {self.y: [[self.y]]}
         for node in self.nodes[1:]:
             to[node] = [[*path, node] for user in self.users[node] for path in to[user]]
             if len(to[node]) > _MOST_PATHS or any(
@@ -177,14 +182,16 @@ class _Writer:
                 return []
         return to[self.wrt]
 
-    def _write_paths(self, paths: list[list[Value]]) -> float:
-        factors: dict[tuple[Value, Value], tuple[Formula, Formula, Formula]] = {}
-        numbers: dict[tuple[Value, Value], float] = {}
+    def _write_paths(self, paths: list[list[Node]]) -> float:
+        factors: dict[tuple[Node, Node], tuple[Formula, Formula, Formula]] = {}
+        numbers: dict[tuple[Node, Node], float] = {}
         edges = [list(itertools.pairwise(path)) for path in paths]
         for node, source in dict.fromkeys(edge for path in edges for edge in path):
             of, by = self.notation.symbol(node), self.notation.symbol(source)
             formula = self.notation.local(self.regions[node], source, None)
-            numbers[node, source] = local = float(self._flow(node, source, node.dtype.type(1)))
+            numbers[node, source] = local = float(
+                sum(flow for to, flow in self.regions[node].local_derivatives() if to is source)
+            )
             factors[node, source] = (derivative(of, by), formula, literal(local))
             self.steps.append(ChainStep(of.text, by.text, formula.signed().text, local))
         for form in range(3):
@@ -196,10 +203,7 @@ class _Writer:
             self.rows[:2] = [(self.rows[0][0], self.rows[1][1])]
         return sum(math.prod(numbers[edge] for edge in path) for path in edges)
 
-    def _flow(self, node: Value, source: Value, g: Any) -> Any:
-        return sum(flow for to, flow in self.regions[node].flows(g) if to is source)
-
-    def _write_nodes(self, shown: Sequence[Value]) -> None:
+    def _write_nodes(self, shown: Sequence[Node]) -> None:
         for i, node in enumerate(shown):
             if i == _FIRST_LINES and len(shown) < len(self.nodes) - 1:
                 self._remark(f"({len(self.nodes) - 1 - len(shown):,} steps left out)")
@@ -226,7 +230,7 @@ class _Writer:
             )
             self.rows.append((self.notation.gradient(node), _with_result(formula, g)))
 
-    def _write_definitions(self, shown: Sequence[Value]) -> None:
+    def _write_definitions(self, shown: Sequence[Node]) -> None:
         """Say what the symbols stand for that the user did not choose."""
         unnamed = [
             node

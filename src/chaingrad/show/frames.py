@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arithmetic import identity
-from chaingrad.core.expansion import primitives_of
-from chaingrad.core.node import data_of
+from chaingrad.core.arrays import has_nan
+from chaingrad.core.expansion import primitives_of, unwrapped
+from chaingrad.core.node import Node, data_of
 from chaingrad.core.record import Kind
-from chaingrad.core.value import Value
 from chaingrad.show.outline import Box, Outline
+from chaingrad.show.steps import as_seen_by
 from chaingrad.show.text import inline
 
 _MOST_LINES = 6
@@ -18,9 +19,10 @@ _MOST_LINES = 6
 class Frames:
     """Each frame lights a box and some edges, and has a title and a few lines of arithmetic."""
 
-    def __init__(self, outline: Outline, gradients: dict[Value, Any]) -> None:
-        self._outline, self._gradients = outline, gradients
-        self._users: dict[Value, list[Value]] = {}
+    def __init__(self, outline: Outline, gradients: dict[Node, Any]) -> None:
+        self._outline, self._arrived = outline, gradients
+        self._gradients = {node: unwrapped(g) for node, g in gradients.items()}
+        self._users: dict[Node, list[Node]] = {}
         for node, region in outline.regions.items():
             for source in region.inputs if node in gradients else ():
                 self._users.setdefault(source, []).append(node)
@@ -47,10 +49,10 @@ class Frames:
                 frames += self._backward(box)
         return frames
 
-    def _name(self, node: Value) -> str:
+    def _name(self, node: Node) -> str:
         return self._outline.notation.symbol(node).text
 
-    def _gradient(self, node: Value) -> str:
+    def _gradient(self, node: Node) -> str:
         return self._outline.notation.gradient(node).text
 
     def _title(self, box: Box) -> str:
@@ -63,8 +65,12 @@ class Frames:
         lines = []
         if box.members:
             node = box.members[0]
-            inputs = self._outline.notation.inputs(self._outline.regions[node])
-            lines = [f"{self._name(x)} = {inline(data_of(x))}" for x in inputs[:_MOST_LINES]]
+            region = self._outline.regions[node]
+            inputs = self._outline.notation.inputs(region)
+            lines = [
+                f"{self._name(x)} = {inline(as_seen_by(region.inner, x))}"
+                for x in inputs[:_MOST_LINES]
+            ]
             lines += ["…"] * (len(inputs) > _MOST_LINES) + [
                 f"so {self._name(node)} = {inline(data_of(node))}"
             ]
@@ -93,7 +99,7 @@ class Frames:
             )
         if node.parents:
             region = self._outline.regions[node]
-            flows = region.flows(self._gradients[node])
+            flows = region.flows(self._arrived[node])
             lines = [
                 self._contribution(node, i, flows) for i in range(min(len(flows), _MOST_LINES))
             ]
@@ -113,30 +119,33 @@ class Frames:
             )
         return frames
 
-    def _terms(self, node: Value) -> list[str]:
+    def _terms(self, node: Node) -> list[str]:
         users = self._users.get(node, [])[::-1]
         terms = [
             _factor(flow)
             for user in users[:_MOST_LINES]
-            for source, flow in self._outline.regions[user].flows(self._gradients[user])
+            for source, flow in self._outline.regions[user].flows(self._arrived[user])
             if source is node
         ]
         return terms[:_MOST_LINES] + ["…"] * (len(users) > _MOST_LINES or len(terms) > _MOST_LINES)
 
-    def _contribution(self, node: Value, i: int, flows: list[tuple[Value, Any]]) -> str:
+    def _contribution(self, node: Node, i: int, flows: list[tuple[Node, Any]]) -> str:
         (source, flow), g = flows[i], self._gradients[node]
         region, notation = self._outline.regions[node], self._outline.notation
-        local = region.flows(np.ones(node.shape, node.dtype)[()])[i][1]
+        local = region.local_derivatives()[i][1]
         # An elementwise step scales any gradient. Others have a matrix for a derivative.
         if node.size == 1 or (
             source.shape == node.shape and all(map(_is_elementwise, region.inner))
         ):
-            return f"to {self._name(source)}:  {_factor(g)} × {_factor(local)} = {inline(flow)}"
+            with np.errstate(all="ignore"):
+                untaken = has_nan(np.asarray(g * local)) and not has_nan(flow)
+            line = f"to {self._name(source)}:  {_factor(g)} × {_factor(local)} = {inline(flow)}"
+            return line + ", since what was not taken counts as 0" * untaken
         formula = notation.local(region, source, notation.gradient(node))
         return f"to {self._name(source)}:  {formula.signed().text} = {inline(flow)}"
 
 
-def _is_elementwise(node: Value) -> bool:
+def _is_elementwise(node: Node) -> bool:
     primitives = primitives_of(node.op or identity, node.operands, node.settings)
     return all(op.kind is Kind.ELEMENTWISE or op.forward is identity.forward for op in primitives)
 

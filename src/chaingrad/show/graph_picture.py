@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import has_nan
-from chaingrad.core.node import data_of
-from chaingrad.core.value import Value
+from chaingrad.core.node import Node
 from chaingrad.show import style
 from chaingrad.show.outline import Box, Outline
 from chaingrad.show.style import GREY, VERMILION, coloured, table
@@ -25,9 +24,10 @@ _SHAPES = {
 
 class GraphPicture:
     def __init__(
-        self, outline: Outline, gradient_of: Callable[[Value], Any], marks: dict[str, str]
+        self, outline: Outline, gradient_of: Callable[[Node], Any], marks: dict[Node, str]
     ) -> None:
-        self._outline, self._marks = outline, marks
+        self._outline = outline
+        self._marks = {outline.box_around(node): mark for node, mark in marks.items()}
         self._gradients = {box: _gathered(box, gradient_of) for box in outline.boxes if box.members}
         sizes = [size_of(g) for g in self._gradients.values() if g is not None]
         self._sizes = [size for size in sizes if 0 < size < math.inf]
@@ -64,9 +64,11 @@ class GraphPicture:
     def _attributes(self, box: Box) -> dict[str, str]:
         attributes = {**_SHAPES[box.kind], "fillcolor": "white"}
         if not box.members:
-            return attributes | {"label": table([_wide(coloured(f"⋯ {box.formula} ⋯", GREY))])}
+            rows = [_wide(coloured(f"⋯ {box.formula} ⋯", GREY))]
+            self._mark(box, rows, attributes)
+            return attributes | {"label": table(rows)}
         node, g = box.members[0], self._gradients[box]
-        data = _gathered(box, lambda member: data_of(member))
+        data = _gathered(box, self._outline.ancestry.data)
         title = f"<b>{in_dot(self._outline.notation.symbol(node).text)}</b>"
         rows = [_wide(title + (f" = {in_dot(box.formula)}" if box.formula else ""))]
         if tags := self._tags(box):
@@ -77,9 +79,7 @@ class GraphPicture:
                 text = '<br align="left"/>'.join(lines) + '<br align="left"/>'
                 cell = '<td align="left" valign="top">{}</td>'.format
                 rows.append(cell(coloured(f"{label} ", ink, 10)) + cell(coloured(text, ink)))
-        if mark := next((self._marks[m.name] for m in box.members if m.name in self._marks), None):
-            rows.append(_wide(coloured(f"<b>✗ {in_dot(mark)}</b>", "#6b2600", 12)))
-            attributes |= {"color": VERMILION, "penwidth": "4"}
+        self._mark(box, rows, attributes)
         if len(box.members) > 1:
             attributes["peripheries"] = "2"
         if has_nan(data) or (g is not None and not np.isfinite(g).all()):
@@ -87,6 +87,11 @@ class GraphPicture:
         elif g is not None:
             attributes["fillcolor"] = self._fill(size_of(g))
         return attributes | {"label": table(rows)}
+
+    def _mark(self, box: Box, rows: list[str], attributes: dict[str, str]) -> None:
+        if box in self._marks:
+            rows.append(_wide(coloured(f"<b>✗ {in_dot(self._marks[box])}</b>", "#6b2600", 12)))
+            attributes |= {"color": VERMILION, "penwidth": "4"}
 
     def _tags(self, box: Box) -> list[str]:
         node, outline = box.members[0], self._outline
@@ -128,6 +133,6 @@ def _wide(markup: str) -> str:
     return f'<td colspan="2" align="left">{markup}</td>'
 
 
-def _gathered(box: Box, read: Callable[[Value], Any]) -> Any:
+def _gathered(box: Box, read: Callable[[Node], Any]) -> Any:
     found = [x for x in map(read, box.members) if x is not None]
     return None if not found else found[0] if len(box.members) == 1 else np.array(found)

@@ -9,8 +9,9 @@ import numpy as np
 from chaingrad.core.arithmetic import add, subtract
 from chaingrad.core.backward import propagate
 from chaingrad.core.node import Node, data_of, run_rules
+from chaingrad.core.record import Kind
 from chaingrad.core.scopes import Scope
-from chaingrad.core.value import Value, constant
+from chaingrad.core.value import constant
 from chaingrad.show.formulas import Formula, call, derivative, number_in, product_of, spell, symbol
 from chaingrad.show.steps import Ancestry, Region
 from chaingrad.tracing.simplify import simplify
@@ -26,20 +27,20 @@ class Notation:
         self._result = ancestry.result
         self._taken = {node.name for node in ancestry.nodes}
         self._counters = {prefix: itertools.count(1) for prefix in "vc"}
-        self._symbols: dict[Value, Formula] = {}
-        self._constants: dict[Any, Value] = {}
+        self._symbols: dict[Node, Formula] = {}
+        self._constants: dict[Any, Node] = {}
         if ancestry.result.name is None and "y" not in self._taken:
             self.rename(ancestry.result, "y")
 
-    def rename(self, node: Value, name: str, latex: str | None = None) -> None:
+    def rename(self, node: Node, name: str, latex: str | None = None) -> None:
         self._symbols[node] = symbol(name, latex, node.shape)
 
-    def symbol(self, node: Value) -> Formula:
+    def symbol(self, node: Node) -> Formula:
         if node not in self._symbols:
             self._symbols[node] = symbol(*(node.label or (self._unused("v"), None)), node.shape)
         return self._symbols[node]
 
-    def gradient(self, node: Value) -> Formula:
+    def gradient(self, node: Node) -> Formula:
         """The symbol for the result's derivative with respect to `node`."""
         return derivative(self.symbol(self._result), self.symbol(node))
 
@@ -47,10 +48,17 @@ class Notation:
         names = (f"{prefix}{i}" for i in self._counters[prefix])
         return next(name for name in names if name not in self._taken)
 
-    def operands(self, node: Value) -> list[Any]:
+    def operands(self, node: Node) -> list[Any]:
         """A node's inputs, with each plain array as a constant Value that has a symbol."""
         pairs = zip(node.parents, node.operands)
-        return [self._constant(x) if parent is None else parent for parent, x in pairs]
+        return [
+            x
+            if parent is None and _is_index(node, x)
+            else self._constant(x)
+            if parent is None
+            else parent
+            for parent, x in pairs
+        ]
 
     def _constant(self, array: Any) -> Any:
         if not np.ndim(array):
@@ -61,14 +69,14 @@ class Notation:
             self._constants[key].label = (self._unused("c"), None)
         return self._constants[key]
 
-    def inputs(self, region: Region) -> list[Value]:
+    def inputs(self, region: Region) -> list[Node]:
         """A step's inputs, plain arrays included."""
         inner = set(region.inner)
         found = [
             x
             for node in region.inner[: 4 * _MOST_OPERATIONS]
             for x in self.operands(node)
-            if isinstance(x, Value)
+            if isinstance(x, Node)
         ]
         arrays = [x for x in found if x not in inner and x not in region.inputs]
         return list(dict.fromkeys(found if len(inner) == 1 else [*region.inputs, *arrays]))
@@ -100,13 +108,13 @@ class Notation:
             )
         return self._written(node, set(region.inner))
 
-    def _written(self, node: Any, inner: set[Value]) -> Formula:
+    def _written(self, node: Any, inner: set[Node]) -> Formula:
         def operand(item: Any) -> Formula:
             return self._written(item, inner) if item in inner else self.symbol(item)
 
         return _spelled(node, self.operands(node), operand)
 
-    def local(self, region: Region, source: Value, above: Formula | None) -> Formula:
+    def local(self, region: Region, source: Node, above: Formula | None) -> Formula:
         """The gradient that a step sends to `source`, from its rules run on symbols.
 
         `above` is the step's own gradient; with None it is 1, which gives the local derivative.
@@ -122,7 +130,7 @@ class Notation:
         operands = {inner: self.operands(inner) for inner in steps.nodes if inner is not source}
         operands[source] = []
 
-        def backward(g: Value) -> list[Any]:
+        def backward(g: Node) -> list[Any]:
             pull = region.confined(lambda n, g, wanted: run_rules(n, g, wanted, n, operands[n]))
             return [propagate(steps, {node: g if above else constant(data_of(g))}, pull)[source]]
 
@@ -151,8 +159,18 @@ class Notation:
         return formula(result) if len(needed) <= _MOST_OPERATIONS else unknown
 
 
+def _is_index(step: Any, x: Any) -> bool:
+    return step.op.kind in (Kind.GATHER, Kind.SCATTER) and np.asarray(x).dtype.kind != "f"
+
+
 def _spelled(step: Any, inputs: Sequence[Any], operand: Callable[[Any], Formula]) -> Formula:
-    parts = [
-        operand(x) if isinstance(x, Node | Step) or np.ndim(x) else number_in(x) for x in inputs
-    ]
-    return spell(step.op, parts, step.settings, step.shape)
+    def part(x: Any) -> Formula:
+        if isinstance(x, Node | Step):
+            return operand(x)
+        if _is_index(step, x):
+            return symbol(
+                str(x.tolist()) if x.size <= 4 else "mask" if x.dtype == bool else "indices"
+            )
+        return operand(x) if np.ndim(x) else number_in(x)
+
+    return spell(step.op, list(map(part, inputs)), step.settings, step.shape)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chaingrad.core.arithmetic import add
+from chaingrad.core.node import Node
 from chaingrad.core.scopes import Scope
-from chaingrad.core.value import Value
 from chaingrad.show.notation import Notation
 from chaingrad.show.steps import Ancestry, Region
 
@@ -19,7 +19,7 @@ _LONGEST_RUN = 4  # enough for a sigmoid that is written out
 class Box:
     """One step, or several that are alike. With no members, it stands for steps left out."""
 
-    members: list[Value]
+    members: list[Node]
     inputs: dict["Box", None] = field(default_factory=dict)
     modules: list[Scope] = field(default_factory=list)
     kind: str = "step"  # or "parameter", "input", "constant", "omitted"
@@ -30,7 +30,7 @@ class Box:
 class Outline:
     """`boxes` in the order of the forward pass, and `notes` on what was folded away."""
 
-    def __init__(self, y: Value, depth: int | None, most: int) -> None:
+    def __init__(self, y: Node, depth: int | None, most: int) -> None:
         self.ancestry = ancestry = Ancestry(y)
         self.notation = Notation(ancestry)
         self.notes: list[str] = []
@@ -44,6 +44,13 @@ class Outline:
         if crowded:
             self._leave_out_middle(most)
         self._describe()
+
+    def box_around(self, node: Node) -> Box:
+        """The box that shows a node, has it folded in, or says that it was left out."""
+        while node not in self.box_of:
+            node = self.ancestry.users[node][0]
+        box = self.box_of[node]
+        return box if box in self.boxes else next(box for box in self.boxes if not box.members)
 
     def _fold_scopes(self, depth: int | None) -> None:
         ancestry = self.ancestry
@@ -76,7 +83,7 @@ class Outline:
 
     def _merge_runs(self) -> None:
         """Make one step of a sum of many terms, and of a few operations on a single value."""
-        lengths: dict[Value, int] = {}
+        lengths: dict[Node, int] = {}
         for node in self.regions:
             users = self.ancestry.users[node]
             if (
@@ -96,14 +103,14 @@ class Outline:
                     self.hidden.add(node)
         self._find_regions()
 
-    def _inputs(self, node: Value) -> list[Value]:
+    def _inputs(self, node: Node) -> list[Node]:
         return [source for source in self.regions[node].inputs if source not in self.absorbed]
 
-    def _alike(self) -> dict[Value, Any]:
+    def _alike(self) -> dict[Node, Any]:
         """Steps are alike if they are computed alike and then used alike."""
         kinds: dict[Any, int] = {}
-        made: dict[Value, int] = {}
-        uses: dict[Value, set[Any]] = {node: set() for node in self.regions}
+        made: dict[Node, int] = {}
+        uses: dict[Node, set[Any]] = {node: set() for node in self.regions}
         for node in self.regions:
             stem = node.name and re.sub(r"[\d_\[\], ₀-₉]+$", "", node.name)
             operation = self.folds[node].label if node in self.folds else node.op and node.op.name
@@ -111,7 +118,7 @@ class Outline:
             inner = frozenset([x.op and x.op.name for x in self.regions[node].inner])
             key = (operation, inner, stem, node.shape, node.requires_grad, sources)
             made[node] = kinds.setdefault(key, len(kinds))
-        alike: dict[Value, Any] = {}
+        alike: dict[Node, Any] = {}
         for node in reversed(self.regions):
             alike[node] = kind = kinds.setdefault((made[node], frozenset(uses[node])), len(kinds))
             inputs = self._inputs(node)
@@ -119,9 +126,9 @@ class Outline:
                 uses[source].add((kind, position if len(inputs) <= 2 else 0))
         return alike
 
-    def _box_up(self, alike: dict[Value, Any]) -> None:
+    def _box_up(self, alike: dict[Node, Any]) -> None:
         boxes: dict[Any, Box] = {}
-        self.box_of: dict[Value, Box] = {}
+        self.box_of: dict[Node, Box] = {}
         for node in self.regions:
             box = self.box_of[node] = boxes.get(alike[node]) or boxes.setdefault(
                 alike[node], Box([])

@@ -1,27 +1,35 @@
 """A graph seen as fewer, larger steps. Drawings and explanations differ in which they pick."""
 
-from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import Tensor
-from chaingrad.core.backward import Pull, Steps, behind, by_order, steps_between, steps_fed_by
-from chaingrad.core.guard import gradients
+from chaingrad.core.arrays import Data, Tensor
+from chaingrad.core.backward import (
+    Pull,
+    Steps,
+    behind,
+    by_order,
+    propagate,
+    steps_between,
+    steps_fed_by,
+)
+from chaingrad.core.expansion import unwrapped
+from chaingrad.core.guard import Flow, gradients
 from chaingrad.core.indexing import Patch, scatter_patches
 from chaingrad.core.modes import DEFAULT, in_mode
+from chaingrad.core.node import Flows, Node, data_of
 from chaingrad.core.scopes import Scope
-from chaingrad.core.value import Value
 
 
 class Ancestry:
     """Every node behind a result, constants included, oldest first, and who uses each."""
 
-    def __init__(self, result: Value) -> None:
+    def __init__(self, result: Node) -> None:
         self.result = result
-        self.users: dict[Value, list[Value]] = {result: []}
+        self.users: dict[Node, list[Node]] = {result: []}
         self.nodes = [result]
         for node in self.nodes:
             for parent in node.parents:
@@ -32,7 +40,12 @@ class Ancestry:
                     self.users[parent].append(node)
         self.nodes.sort(key=by_order)
 
-    def folds(self, depth: int | None) -> dict[Value, Scope]:
+    def data(self, node: Node) -> Data:
+        """Its numbers in the pass that ran. A leaf may have been updated since."""
+        users = () if node.parents else self.users.get(node)
+        return as_seen_by(users[:1], node) if users else data_of(node)
+
+    def folds(self, depth: int | None) -> dict[Node, Scope]:
         """For each node inside one, the composed function or too-deep Module that hides it."""
         by_scope: dict[Scope | None, Scope | None] = {None: None}
         for scope in {node.scope for node in self.nodes if node.scope is not None}:
@@ -43,7 +56,7 @@ class Ancestry:
             )
         return {n: fold for n in self.nodes if n.parents and (fold := by_scope[n.scope])}
 
-    def hidden_by(self, folds: dict[Value, Scope]) -> set[Value]:
+    def hidden_by(self, folds: dict[Node, Scope]) -> set[Node]:
         """The folded nodes that nothing outside their fold uses."""
         return {
             node
@@ -52,13 +65,18 @@ class Ancestry:
         }
 
 
+def as_seen_by(users: Iterable[Node], node: Node) -> Data:
+    seen = (x for user in users for p, x in zip(user.parents, user.operands) if p is node)
+    return next(seen, data_of(node))
+
+
 class Region:
     """A step's node together with the hidden nodes behind it, back to other steps."""
 
-    def __init__(self, node: Value, hidden: Container[Value]) -> None:
+    def __init__(self, node: Node, hidden: Container[Node]) -> None:
         self.node = node
         self.inner = [node]
-        self.inputs: dict[Value, None] = {}  # in the order in which they are written
+        self.inputs: dict[Node, None] = {}  # in the order in which they are written
         seen, unvisited = {node}, list(node.parents)[::-1]
         while unvisited:
             parent = unvisited.pop()
@@ -76,33 +94,44 @@ class Region:
         sources = {node: None for node in self.inputs if node.requires_grad}
         return Steps([*inner[::-1], *sources], sources)
 
-    def steps_to(self, source: Value) -> Steps:
+    def steps_to(self, source: Node) -> Steps:
         return steps_fed_by([source], sorted([*self.inner, source], key=by_order, reverse=True))
 
     def confined(self, pull: Pull) -> Pull:
         """`pull`, stopping at this region's inputs."""
         return lambda node, g, wanted: () if node in self.inputs else pull(node, g, wanted)
 
-    def flows(self, g: Tensor) -> list[tuple[Value, Any]]:
-        """What the gradient `g` sends to each input. In x * x, it sends to x twice."""
-        node = self.node
+    def flows(self, g: Tensor) -> list[tuple[Node, Any]]:
+        """What `g`, as a pass gave it to this step, sends to each input. x * x sends to x twice."""
+        node, pull = self.node, self.confined(lambda node, g, wanted: node.flows(g, wanted))
         with in_mode(DEFAULT), np.errstate(all="ignore"):
-            if len(self.inner) == 1 and max(Counter(node.parents).values(), default=0) > 1:
-                return [(x, _dense(flow, x)) for x, flow in node.flows(g, self.steps.sources)]
-            pull = self.confined(lambda node, g, wanted: node.flows(g, wanted))
-            found = gradients(self.steps, {node: g}, pull)
-        return [(parent, flow) for parent, flow in found.items() if flow is not None]
+            if len(self.inner) == 1:
+                found = [(x, _dense(flow, x)) for x, flow in node.flows(g, self.steps.sources)]
+            else:
+                found = list(propagate(self.steps, {node: g}, pull).items())
+        return [(parent, unwrapped(flow)) for parent, flow in found if flow is not None]
+
+    def local_derivatives(self) -> list[tuple[Node, Any]]:
+        return self.flows(Flow(np.ones(self.node.shape, self.node.dtype)[()], None))
 
 
-def _dense(flow: Any, parent: Value) -> Any:
+def _dense(flow: Any, parent: Node) -> Any:
     return scatter_patches(parent.shape, [flow]) if type(flow) is Patch else flow
 
 
-def gradients_of(result: Value, seed: Any, source: Value | None = None) -> dict[Value, Any]:
-    """Each node's gradient, from a backward pass of its own that leaves every `.grad` alone."""
-    nodes = behind([result])
-    leaves = [node for node in nodes if not node.parents]
+def gradients_of(result: Node, seed: Any, source: Node | None = None) -> dict[Node, Any]:
+    """Each node's gradient, from a backward pass of its own that leaves every `.grad` alone.
+
+    Where the pass needed the guard, they are Flows, which know the zeros that were not taken.
+    """
+    nodes, arrived = behind([result]), {}
+    leaves = {node: None for node in nodes if not node.parents}
     steps = Steps(nodes, leaves) if source is None else steps_between([result], [source])
+
+    def pull(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
+        arrived[node] = g
+        return node.flows(g, wanted)
+
     with in_mode(DEFAULT):
-        found = gradients(steps, {result: seed}, keep=True)
-    return {node: found[node] for node in steps.nodes if found[node] is not None}
+        gradients(steps, {result: seed}, pull)
+    return {node: arrived[node] for node in steps.nodes if node in arrived}

@@ -15,9 +15,9 @@ _GREEK = {
     letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
     for letter in "αβγδεζηθικλμνξπρστυφχψω"
 }
-_LATEX_TEXT = {c: rf"\{c}" for c in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "-": "{-}",
+# Inside \text, MathJax shows an escape as it is written. In mathematics, all renderers agree.
+_LATEX_SIGNS = {c: rf"\{c}" for c in "#$%&_{}"} | {
+    "\\": r"\backslash ", "^": r"\hat{}", "~": r"\tilde{}", "-": r"\text{-}",
 }  # fmt: skip
 
 
@@ -77,4 +77,5 @@ def in_latex(name: str) -> str:
         return (rf"\{_GREEK[letter]} " if letter in _GREEK else letter) + (
             f"_{{{digits}}}" if digits else ""
         )
-    return rf"\text{{{''.join(_LATEX_TEXT.get(c, c) for c in name)}}}"
+    pieces = filter(None, re.split(f"([{re.escape(''.join(_LATEX_SIGNS))}])", name))
+    return "{" + "".join(_LATEX_SIGNS.get(piece, rf"\text{{{piece}}}") for piece in pieces) + "}"

@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arithmetic import identity, passes
-from chaingrad.core.arrays import LARGE, NUMBERS, Data, Settings, Shape, Tensor, as_array, snapshot
+from chaingrad.core.arrays import (
+    LARGE,
+    NO_SETTINGS,
+    NUMBERS,
+    Data,
+    Settings,
+    Shape,
+    Tensor,
+    as_array,
+    snapshot,
+)
 from chaingrad.core.backward import Gradients, Pull, Steps, propagate
 from chaingrad.core.expansion import unwrapped
 from chaingrad.core.guard import Flow, without_zeros
@@ -46,7 +56,7 @@ class Step:
         example: Data,
         op: Record | None = None,
         inputs: Sequence[Any] = (),
-        settings: Settings = {},
+        settings: Settings = NO_SETTINGS,
     ) -> None:
         self.example = example  # its value in the recorded run
         self.op, self.settings = op, settings
@@ -154,7 +164,7 @@ class Tape(Watcher):
     def assigning(self, leaf: Node, data: Tensor) -> None:
         if leaf.order > self._began:
             raise TypeError("A traced function cannot update its arguments. Return the new value.")
-        old = self._assigned.setdefault(leaf, data_of(leaf))
+        old: Data = self._assigned.setdefault(leaf, data_of(leaf))
         value = data if isinstance(data, Node) else Value(data, requires_grad=False)
         value = broadcast(astype(value, dtype=old.dtype), shape=old.shape)
         self._step_of[leaf] = self._operand(value)
@@ -234,7 +244,7 @@ def tape_of(values: Iterable[Tensor]) -> Tape | None:
     return None
 
 
-def fingerprint(constant: Any) -> Hashable:
+def fingerprint(constant: Any) -> Any:
     """Equal for constants that compute alike."""
     if isinstance(constant, float | int | str | slice | np.generic | np.dtype):
         return type(constant), repr(constant)

@@ -44,9 +44,9 @@ class Traced(Value):
         traced = object.__new__(cls)
         if isinstance(result, Node):
             made = (result.op, result.parents, result.operands, result.settings)
-            traced._start(data_of(result), result.requires_grad, *made)  # noqa: SLF001
+            traced._start(data_of(result), result.requires_grad, *made)
         else:
-            traced._start(result[()], False, step.op)  # noqa: SLF001
+            traced._start(result[()], False, step.op)
         traced.step, traced.tape, traced.weak = step, tape, False
         return traced
 

@@ -34,6 +34,7 @@ class Arguments:
         self.singles = {
             name for name, x in zip(self.paths, leaves) if getattr(x, "dtype", None) == np.float32
         }
+        self._matrices = {name for name, x in zip(self.paths, leaves) if isinstance(x, np.matrix)}
         self.tables = {name: x for name, x in zip(self.paths, leaves) if hasattr(x, "iloc")}
         for name, item in zip(self._top, given):
             if type(item) is tuple and name in self.leaves and not is_float(self.leaves[name]):
@@ -42,8 +43,12 @@ class Arguments:
     def call(self, function: Callable[..., Any], leaves: dict[str, Any]) -> Any:
         """Call `function` on copies, so that it may change them."""
         fresh = [
-            copy.copy(x) if hasattr(x, "__array__") and not isinstance(x, Node) else x
-            for x in leaves.values()
+            as_matrix(x)
+            if name in self._matrices
+            else copy.copy(x)
+            if hasattr(x, "__array__") and not isinstance(x, Node)
+            else x
+            for name, x in leaves.items()
         ]
         values = self._tree.build(fresh)
         split = len(values) - len(self._keywords)
@@ -108,7 +113,9 @@ class Arguments:
         if not below or path in below.values():
             name = next(iter(below), str(path[0]))
             claim = [data_of(item) for item in claim] if isinstance(claim, list) else data_of(claim)
-            if not (isinstance(claim, np.ndarray) and is_float(claim)):  # a Jittery must stay one
+            if isinstance(claim, np.matrix | np.generic) or not is_float(
+                claim
+            ):  # a Jittery must stay one
                 claim = as_array(claim, f"The claimed gradient of {name}")
             return [(name, claim)]
         if is_module(claim):
@@ -127,6 +134,12 @@ def unknown_name(name: str, known: Iterable[str]) -> ValueError:
         + (f" Did you mean {close[0]!r}?" if close else "")
         + f" The names are {', '.join(known[:20])}{', ...' * (len(known) > 20)}."
     )
+
+
+def as_matrix(x: Any) -> Any:
+    if isinstance(x, Node):
+        raise TypeError("an argument is an np.matrix.")
+    return np.array(x).view(np.matrix)
 
 
 def is_float(leaf: Any) -> bool:

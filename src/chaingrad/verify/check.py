@@ -14,6 +14,7 @@ from chaingrad.verify.evidence import Problem
 from chaingrad.verify.exact import Graph
 from chaingrad.verify.judgement import judge
 from chaingrad.verify.options import CheckOptions
+from chaingrad.verify.readings import is_symmetric
 from chaingrad.verify.report import Finding, Report
 
 
@@ -119,11 +120,7 @@ def _check_symmetric(problem: Problem) -> None:
     for name in problem.options.symmetric:
         if name not in leaves:
             raise unknown_name(name, leaves)
-        matrix = np.asarray(leaves[name])
-        square = matrix.ndim >= 2 and matrix.shape[-1] == matrix.shape[-2]
-        if not square or not np.allclose(
-            matrix, matrix.mT, rtol=1e-5, atol=1e-7 * np.abs(matrix).max(initial=0)
-        ):
+        if not is_symmetric(leaves[name]):
             raise ValueError(f"{name} is declared symmetric, but is not a symmetric matrix.")
 
 

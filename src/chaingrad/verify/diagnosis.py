@@ -110,7 +110,7 @@ def _constant_factor(points: Sequence[Point], name: str) -> float | None:
 
 def _factor_fault(given: Point, name: str, factor: float) -> Fault:
     count = abs(factor) if abs(factor) > 1 else 1 / abs(factor)
-    written = f"{factor:.6g}"
+    written = f"{factor:.{6 if abs(factor - 1) > 1e-5 else 12}g}"
     if abs(factor) < 1 and np.isclose(count, round(count), rtol=1e-9):
         written += f" ({'-' * (factor < 0)}1/{count:.0f})"
     summary = f"is {written} times the true gradient"
@@ -149,6 +149,8 @@ def _by_elements(points: Sequence[Point], name: str, search_finished: bool) -> F
         more = f"; and {wrong.sum() - len(listed)} more" * bool(wrong.sum() > len(listed))
         return Fault("some_elements", summary, f"{nearby}{'; '.join(listed)}{more}.")
     detail = f"{nearby or 'At worst, '}{'; '.join(listed[:3])}."
+    if np.allclose(claimed, expected, rtol=1e-4, atol=0):
+        detail += " That is so close that a small constant in one of the two may be the cause."
     if not search_finished:
         detail += " The graph is large, and the search for a missing step stopped early."
     return Fault("unknown", "is wrong, for no known cause", detail)

@@ -149,10 +149,13 @@ def numerical_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[...,
     def gradient(*args: Any, **kwargs: Any) -> Any:
         positions = argument_positions(argnums, len(args))
         leaves, tree = take_apart_each([args[i] for i in positions])
+        kinds = [np.asmatrix if isinstance(leaf, np.matrix) else lambda x: x for leaf in leaves]
         leaves = [as_floats(data_of(leaf)).astype(np.float64) for leaf in leaves]
 
         def with_leaf(i: int, x: Array) -> float:
-            nests = tree.build([(x if i == j else leaf).copy() for j, leaf in enumerate(leaves)])
+            nests = tree.build(
+                [kinds[j]((x if i == j else leaf).copy()) for j, leaf in enumerate(leaves)]
+            )
             moved = dict(zip(positions, nests))
             return as_scalar(f(*[moved.get(k, arg) for k, arg in enumerate(args)], **kwargs))
 

@@ -24,6 +24,7 @@ from chaingrad.verify.options import CheckOptions
 from chaingrad.verify.rounding import SALTS, Jittery, jittered_input, spread
 
 RTOL = 1e-8
+RESOLUTION = 1e-3  # a comparison blurrier than this cannot pass a gradient
 
 
 @dataclass
@@ -60,8 +61,8 @@ class Point:
         self.value = as_scalar(problem.f(leaves))
         if not math.isfinite(self.value):
             raise FloatingPointError(f"f is {self.value}")
-        self._given = problem.claims(leaves)
-        self.claimed = {name: self.constrained(name, self._given[name]) for name in problem.names}
+        self.given = problem.claims(leaves)
+        self.claimed = {name: self.constrained(name, self.given[name]) for name in problem.names}
         self.graph = Graph(problem.f, leaves, problem.names) if problem.traced else None
         # With `directions`, `expected` holds the derivatives along them.
         self.expected: dict[str, Array] = {}
@@ -91,7 +92,24 @@ class Point:
         return np.shape(self.leaves[name] if name in self.leaves else self.expected[name])
 
     def claim(self, name: str) -> Estimate:
-        return Estimate(self.claimed[name], self._claim_errors[name])
+        return Estimate(self.claimed[name], self._claim_errors[name] + self._assumed_error(name))
+
+    def claims_that(self, name: str, gradient: Array) -> bool:
+        """Whether the claim is this other gradient, up to rounding."""
+        candidate = Estimate(self.constrained(name, gradient), self.truth(name).error)
+        comparable = gradient.shape == self.claimed[name].shape and not np.isnan(gradient).any()
+        return comparable and not self.differ(name, self.claim(name), candidate).any()
+
+    def doubtful_elements(self, name: str) -> Array:
+        """Where the claim is far off, and only rounding that was not measured could excuse that."""
+        claimed, expected = self.claimed[name], self.expected[name]
+        far = np.abs(claimed - expected) > RESOLUTION * np.abs(expected)
+        if not (far := far & self.differ(name, Estimate(claimed), Estimate(expected))).any():
+            return np.asarray(far)
+        truth, measured = self.truth(name), Estimate(claimed, self._claim_errors[name])
+        return np.asarray(
+            far & (np.abs(expected) > truth.error) & self.differ(name, measured, truth)
+        )
 
     def truth(self, name: str) -> Estimate:
         return Estimate(self.expected[name], self._truth_errors[name])
@@ -141,28 +159,37 @@ class Point:
     def _claim_errors(self) -> dict[str, Any]:
         if not callable(self.problem.hand):
             inferred = self.problem.options.rtol is None
-            return {k: _last_digit(self._given[k]) if inferred else 0.0 for k in self.claimed}
+            return {k: _last_digit(self.given[k]) if inferred else 0.0 for k in self.claimed}
 
+        return {
+            name: spread([self.constrained(name, run[name]) for run in self._claim_runs], claimed)
+            for name, claimed in self.claimed.items()
+        }
+
+    @cached_property
+    def _claim_runs(self) -> list[dict[str, Any]]:
         def run(salt: int) -> dict[str, Any]:
             leaves = self._disturbed(salt)
             return self.problem.claims(
                 {k: Jittery.of(x, salt) if is_float(x) else x for k, x in leaves.items()}
             )
 
-        runs, errors = _surviving(run), {}
-        for name, claimed in self.claimed.items():
-            errors[name] = spread([self.constrained(name, run[name]) for run in runs], claimed)
-            if self._given[name].dtype == np.float32:
-                errors[name] += (
-                    16
-                    * np.finfo(np.float32).eps
-                    * np.max(np.abs(np.nan_to_num(claimed, posinf=0, neginf=0)), initial=0)
-                )
-            followed = runs and all(isinstance(run[name], Jittery) for run in runs)
-            if not followed and name in self.leaves and claimed.shape == self.shape(name):
-                # Arithmetic outside NumPy was not jittered, so allow what would not show in f.
-                errors[name] += 16 * EPS * abs(self.value) / np.maximum(sizes(self.leaves[name]), 1)
-        return errors
+        return _surviving(run)
+
+    def _assumed_error(self, name: str) -> Any:
+        """For rounding that the disturbed runs cannot see."""
+        claimed, error = self.claimed[name], np.zeros(())
+        if not callable(self.problem.hand):
+            return error
+        if self.given[name].dtype == np.float32:
+            largest = np.max(np.abs(claimed), initial=0, where=np.isfinite(claimed))
+            error = error + 16 * np.finfo(np.float32).eps * largest
+        runs = self._claim_runs
+        followed = runs and all(isinstance(run[name], Jittery) for run in runs)
+        if not followed and name in self.leaves and claimed.shape == self.shape(name):
+            # Arithmetic outside NumPy was not jittered, so allow what would not show in f.
+            error = error + 16 * EPS * abs(self.value) / np.maximum(sizes(self.leaves[name]), 1)
+        return error
 
 
 def _surviving(run: Callable[[int], dict[str, Any]]) -> list[dict[str, Any]]:

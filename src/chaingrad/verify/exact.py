@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Array, Settings, Tensor
-from chaingrad.core.backward import Pull, behind, steps_between
+from chaingrad.core.backward import Gradients, Pull, behind, steps_between
 from chaingrad.core.expansion import is_exact
 from chaingrad.core.guard import gradients
-from chaingrad.core.modes import Mode, in_mode
+from chaingrad.core.modes import Mode, Watcher, in_mode
 from chaingrad.core.node import Flows, Node, data_of, replace_data
 from chaingrad.core.record import Record
 from chaingrad.core.sites import SiteWatcher
 from chaingrad.core.value import Value, as_seed, constant, named, variable
 from chaingrad.verify.arguments import is_float
+from chaingrad.verify.report import NamedStep
 from chaingrad.verify.rounding import rounded
 
 
@@ -27,6 +28,7 @@ class Graph:
         leaves: dict[str, Any],
         names: Sequence[str],
         salt: int = 0,
+        *watchers: Watcher,
     ) -> None:
         self._salt = salt
         has_steps = any(name not in leaves for name in names)
@@ -39,7 +41,7 @@ class Graph:
             if is_float(leaf) and (leaf.ndim or has_steps or name in names)
         }
         self.arguments = set(values.values())
-        with in_mode(Mode(following=True, watchers=(_Sealed(salt),))):
+        with in_mode(Mode(following=True, watchers=(_Sealed(salt), *watchers))):
             output = f(leaves | values)
         self.output = output if isinstance(output, Value) else Value(output)
         self.step_names: dict[str, list[Node]] = {}
@@ -52,7 +54,7 @@ class Graph:
 
     def gradients(self, pull: Pull | None = None) -> dict[str, Array]:
         """By name. A step that is named once per turn of a loop gives its gradients stacked."""
-        seeds = {self.output: as_seed(None, self.output)}
+        seeds: Gradients = {self.output: as_seed(None, self.output)}
         found = gradients(self.steps, seeds, self._disturbed if self._salt else pull)
         result = {}
         for name, nodes in self.nodes_of.items():
@@ -61,6 +63,12 @@ class Graph:
                 raise ValueError(f"Several steps of different shapes are named {name!r}.")
             result[name] = np.array(each if len(each) > 1 else each[0], np.float64)
         return result
+
+    def step(self, node: Node) -> NamedStep | None:
+        if node.label is None:
+            return None
+        later = [x for x in self.steps.nodes if x.order > node.order and x.label]
+        return NamedStep(node.label[0], sum(x.name == node.label[0] for x in later))
 
     def _disturbed(self, node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
         return [

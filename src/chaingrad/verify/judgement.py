@@ -1,43 +1,114 @@
 """From the evidence at several points to a verdict on each gradient."""
 
+import dataclasses
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from chaingrad.core.arrays import Array
+from chaingrad.core.backward import by_order
 from chaingrad.verify.diagnosis import diagnose
-from chaingrad.verify.evidence import Estimate, Point, Problem
-from chaingrad.verify.nearby import points_near, range_around
-from chaingrad.verify.report import Fault, Finding, Report, Verdict
+from chaingrad.verify.evidence import RESOLUTION, Estimate, Point, Problem
+from chaingrad.verify.nearby import points_larger, points_near, range_around
+from chaingrad.verify.readings import (
+    is_meant_for_symmetry,
+    is_symmetric,
+    missing_epsilons,
+    needs_symmetry,
+)
+from chaingrad.verify.report import Fault, Finding, NamedStep, Report, Verdict
 
-_RESOLUTION = 1e-3  # finite differences blurrier than this cannot pass a gradient
+Outcome: TypeAlias = tuple[Verdict, str, str]  # with its summary and its detail
 
 
 def judge(problem: Problem, why_differences: str) -> Report:
-    rng = np.random.default_rng(problem.options.seed)
-    given = Point(problem, problem.arguments.leaves, rng)
-    points = [given, *points_near(given, rng)]
-    outcomes = {name: _outcome(points, name, rng) for name in problem.names}
-    faults = diagnose(points, [name for name, outcome in outcomes.items() if outcome is None])
-    findings = []
+    points, outcomes = _examine(problem)
+    outcomes |= _if_symmetric(points, [name for name in outcomes if outcomes[name] is None])
+    failed = [name for name, outcome in outcomes.items() if outcome is None]
+    faults = missing_epsilons(points, failed)
+    faults |= diagnose(points, [name for name in failed if name not in faults])
+    for name, fault in list(faults.items()):
+        slight = fault.cause == "epsilon" and _largest_error(points, name) < RESOLUTION
+        if slight and problem.options.rtol is None:
+            outcomes[name] = "pass", fault.summary, faults.pop(name).detail
+    findings, given = [], points[0]
     for name, outcome in outcomes.items():
-        fault = faults.get(name)
         verdict, summary, detail = outcome or ("fail", faults[name].summary, faults[name].detail)
         expected = None if name in given.directions else given.expected[name][()]
-        cause = fault.cause if fault else None
+        cause = faults[name].cause if name in faults else None
         findings.append(
             Finding(name, verdict, cause, summary, detail, expected, given.claimed[name][()])
         )
     reference = "the exact gradient" if problem.traced else "finite differences"
     nearby = f" and {len(points) - 1} nearby" * (len(points) > 1)
     method = f"Compared with {reference} at the given point{nearby}.{why_differences}"
-    return Report(findings, method, _first_wrong(given, faults))
+    return Report(findings, method, _first_wrong(points, faults))
 
 
-def _outcome(
-    points: Sequence[Point], name: str, rng: "np.random.Generator"
-) -> tuple[Verdict, str, str] | None:
-    """A verdict with its summary and detail, or None for a failure."""
+def _examine(problem: Problem) -> tuple[list[Point], dict[str, Outcome | None]]:
+    rng = np.random.default_rng(problem.options.seed)
+    given = Point(problem, problem.arguments.leaves, rng)
+    points = [given, *points_near(given, rng)]
+    outcomes = {name: _outcome(points, name, rng) for name in problem.names}
+    if larger := _where_errors_grow(given, [name for name in outcomes if outcomes[name]], rng):
+        points += larger
+        outcomes = {name: _outcome(points, name, rng) for name in problem.names}
+    return points, outcomes
+
+
+def _where_errors_grow(given: Point, names: list[str], rng: "np.random.Generator") -> list[Point]:
+    """Tiny inputs make any smooth function look linear. A mistake that they hide grows smoothly
+    with them, unlike the error of a formula that was meant for one branch only."""
+    slight: list[Point] = []
+    for point in points_larger(given, rng) if names else ():
+        if any(point.claimed[name].shape != point.shape(name) for name in names):
+            break
+        wrong = [name for name in names if point.wrong_elements(name).any()]
+        error = max([_largest_error([point], name) for name in wrong], default=0)
+        if not all(np.isfinite(point.claimed[name]).all() for name in names):
+            break
+        if slight:
+            return [*slight, point] if wrong else []
+        if error > 10 * RESOLUTION:
+            break
+        slight = [point] if wrong else []
+    return []
+
+
+def _if_symmetric(points: Sequence[Point], failed: Sequence[str]) -> dict[str, Outcome]:
+    """New outcomes for claims that fail only because a symmetric argument was moved freely."""
+    problem, leaves = points[0].problem, points[0].leaves
+    declared = problem.options.symmetric
+    matrices = [
+        name
+        for name in (problem.names if failed else ())
+        if name in leaves and name not in declared and np.shape(leaves[name])[-1:] > (1,)
+        and is_symmetric(leaves[name])
+    ]  # fmt: skip
+    if not matrices:
+        return {}
+    options = dataclasses.replace(problem.options, symmetric=[*declared, *matrices])
+    kept, outcomes = _examine(dataclasses.replace(problem, options=options))
+    needed, which = needs_symmetry(points), " and ".join(matrices)
+    changed: dict[str, Outcome] = {}
+    for name in failed:
+        if (outcome := outcomes[name]) is None or outcome[0] != "pass":
+            continue
+        if needed:
+            changed[name] = "pass", outcome[1], f"{which} was kept symmetric, as f needs."
+        elif name not in matrices or all(is_meant_for_symmetry(point, name) for point in kept):
+            changed[name] = (
+                "inconclusive",
+                f"is right only while {which} stays symmetric",
+                f"If it always does, pass options=cg.CheckOptions(symmetric={matrices!r}). "
+                "If its elements vary freely, the derivation is wrong: look for a transpose.",
+            )
+    return changed
+
+
+def _outcome(points: Sequence[Point], name: str, rng: "np.random.Generator") -> Outcome | None:
+    """None for a failure."""
     given, *nearby = points
     if any(point.claimed[name].shape != point.shape(name) for point in points):
         return None
@@ -54,6 +125,12 @@ def _outcome(
             "The given point lies on a kink, where f has no single slope.",
         )
     if not np.all(np.logical_or.reduce([_decided(point, name) for point in points])):
+        if given.graph is not None and not np.isnan(given.expected[name]).any():
+            return (
+                "inconclusive",
+                "differs by as much as its own rounding might",
+                "Compute it with NumPy in float64, where rounding can be measured.",
+            )
         if given.graph is not None:
             return (
                 "inconclusive",
@@ -71,21 +148,29 @@ def _outcome(
             "is right nearby",
             "The given point is a kink or an edge, with no slope to compare.",
         )
-    errors = [_relative_errors(point, name) for point in points]
-    return "pass", f"largest relative error {max(errors):.0e}".replace("0e+00", "0"), ""
+    return (
+        "pass",
+        f"largest relative error {_largest_error(points, name):.0e}".replace("0e+00", "0"),
+        "",
+    )
 
 
 def _decided(point: Point, name: str) -> Array:
     expected = point.expected[name]
     if point.graph is not None:
-        return np.asarray(~np.isnan(expected))
+        return np.asarray(~np.isnan(expected) & ~point.doubtful_elements(name))
     error = point.truth(name).error
     unused = (
         not np.any(expected)
         and not np.any(point.claimed[name])
-        and np.all(error <= 1e-9 * abs(point.value))
+        and np.all(error <= 1e-9 * min(abs(point.value), 1))
     )
-    return np.asarray(unused | (error <= _RESOLUTION * np.max(np.abs(np.nan_to_num(expected)))))
+    sharp = unused | (error <= RESOLUTION * np.max(np.abs(np.nan_to_num(expected))))
+    return np.asarray(sharp if name in point.directions else sharp & ~point.doubtful_elements(name))
+
+
+def _largest_error(points: Sequence[Point], name: str) -> float:
+    return max(_relative_errors(point, name) for point in points)
 
 
 def _relative_errors(point: Point, name: str) -> float:
@@ -114,10 +199,17 @@ def _differs_only_on_kink(
     return bool(np.all((jumps & (right_nearby | between))[wrong]))
 
 
-def _first_wrong(given: Point, faults: dict[str, Fault]) -> str | None:
+def _first_wrong(points: Sequence[Point], faults: dict[str, Fault]) -> NamedStep | None:
     """The latest wrong named step, or else the one that the diagnoses agree on."""
-    if given.graph is not None and (steps := faults.keys() - given.leaves.keys()):
-        nodes = given.graph.nodes_of
-        return max(steps, key=lambda name: nodes[name][-1].order)
+    graph, wrong = points[0].graph, []
+    for name in faults.keys() - points[0].leaves.keys() if graph else ():
+        nodes = graph.nodes_of[name]  # type: ignore[union-attr]
+        alike = [
+            p for p in points if p.claimed[name].shape == p.shape(name) == points[0].shape(name)
+        ]
+        turns = sum(p.wrong_elements(name).reshape(len(nodes), -1).any(1) for p in alike)
+        wrong.append(nodes[max(np.flatnonzero(turns), default=-1)])
+    if graph and wrong:
+        return graph.step(max(wrong, key=by_order))
     blamed = {fault.step for fault in faults.values()}
     return blamed.pop() if len(blamed) == 1 else None

@@ -1,19 +1,22 @@
 """Finding what a derivation left out: run the backward pass without it, and see if that matches."""
 
 import heapq
-import time
 from collections.abc import Callable, Container, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from chaingrad.core.arithmetic import add
+import numpy as np
+
+from chaingrad.core.arithmetic import add, negative, subtract
 from chaingrad.core.arrays import Array, Tensor
-from chaingrad.core.node import Flows, Node, conform, data_of, run_rule
+from chaingrad.core.node import Flows, Node, conform, data_of, run_rules
 from chaingrad.core.sites import sites_of
-from chaingrad.verify.evidence import Estimate, Point
+from chaingrad.verify.evidence import Point
 from chaingrad.verify.exact import Graph
 from chaingrad.verify.report import Fault
 
-SEARCH_SECONDS = 3.0
+SEARCH_STEPS = 1_000_000  # rules run, in all; a large step counts for several
+_ELEMENTS_PER_STEP = 2000
 _LONGEST_CHAIN = 24  # operations that one written-out activation may take
 
 
@@ -37,26 +40,21 @@ def find_omissions(points: Sequence[Point], names: Sequence[str]) -> tuple[dict[
         if p.graph and len(p.graph.steps.nodes) == len(graph.steps.nodes)
     ]
     found: dict[str, Fault] = {}
-    deadline = time.monotonic() + SEARCH_SECONDS
+    elements = sum(np.size(x) for node in graph.steps.nodes for x in node.operands)
+    passes = SEARCH_STEPS / (len(graph.steps.nodes) + elements / _ELEMENTS_PER_STEP + 10)
     for omission in _candidates(graph):
         matching = [name for name in names if name not in found]
-        if not matching or time.monotonic() > deadline:
+        if not matching or passes <= 0:
             return found, not matching
         for point, its_graph in alike:
-            gradients = _without(its_graph, omission)
-            matching = [name for name in matching if _matches(point, name, gradients[name])]
+            gradients, passes = _without(its_graph, omission), passes - 1
+            matching = [name for name in matching if point.claims_that(name, gradients[name])]
             if not matching:
                 break
         if matching:
             top = getattr(points[0].problem.function, "__name__", "")
             found |= dict.fromkeys(matching, _describe(graph, omission, top))
     return found, True
-
-
-def _matches(point: Point, name: str, gradient: Array) -> bool:
-    candidate = Estimate(point.constrained(name, gradient), point.truth(name).error)
-    undefined = (gradient != gradient).any()
-    return not undefined and not point.differ(name, point.claim(name), candidate).any()
 
 
 def _without(graph: Graph, omission: Omission) -> dict[str, Array]:
@@ -70,23 +68,21 @@ def _without(graph: Graph, omission: Omission) -> dict[str, Array]:
             return node.flows(g, wanted)
         if omission.kind == "skip":
             return [(nodes[j], g) for j in edited[node]]
-        flows = []
-        for position, parent in enumerate(node.parents):
-            if parent is not None and parent in wanted:
-                if position not in edited[node]:
-                    flows.append(
-                        (parent, run_rule(node, position, g, data_of(node), node.operands))
-                    )
-                elif omission.kind == "pass":
-                    flows.append((parent, conform(g, node.operands[position])))
-        return [(parent, flow) for parent, flow in flows if flow is not None]
+        # The same step, as if the edges that are left out led to constants.
+        rest = SimpleNamespace(op=node.op, settings=node.settings, parents=list(node.parents))
+        passed = []
+        for position in edited[node]:
+            rest.parents[position] = None
+            if omission.kind == "pass":
+                passed.append((node.parents[position], conform(g, node.operands[position])))
+        return [*run_rules(rest, g, wanted, data_of(node), node.operands), *passed]  # type: ignore[arg-type,list-item]
 
     return graph.gradients(pull)
 
 
 def _candidates(graph: Graph) -> Iterator[Omission]:
     """First all the turns of one place in the source, since a slip inside a loop repeats."""
-    nodes = graph.steps.nodes
+    nodes: Sequence[Any] = graph.steps.nodes
     place = {node: i for i, node in enumerate(nodes)}
     singles: list[tuple[str, tuple[int, int], Any, Any]] = []  # with a role, and the node
     for i, node in enumerate(nodes):
@@ -97,8 +93,17 @@ def _candidates(graph: Graph) -> Iterator[Omission]:
                     singles.append(("pass", (i, position), (node.op.name, position), node))
         for length, start in _chain_starts(node, place):
             singles.append(("skip", (i, place[start]), (node.op.name, length), node))
-    # Paths before factors, and short chains before longer ones that come to the same.
-    singles.sort(key=lambda single: (single[0], single[2][1] if single[0] == "skip" else 0))
+
+    def likelihood(single: tuple[str, tuple[int, int], Any, Any]) -> Any:
+        """Paths come before factors. Chains can come to the same, as when two minus signs cancel:
+        then one whole call of a function goes first, one that ends in a sum last, and else the
+        shortest."""
+        kind, (_, start), (_, length), node = single
+        if kind != "skip":
+            return (kind,)
+        return kind, not _is_call(nodes[start], node), node.op in (add, subtract, negative), length
+
+    singles.sort(key=likelihood)
 
     groupings: list[Callable[..., Any]] = [
         lambda kind, at, role, node: (role, sites_of(node)),
@@ -120,6 +125,12 @@ def _candidates(graph: Graph) -> Iterator[Omission]:
             if (omission := Omission(kind, frozenset(places))) not in tried:
                 tried.add(omission)
                 yield omission
+
+
+def _is_call(start: Node, node: Node) -> bool:
+    """Whether `node` is made inside a function of the user's, and `start` outside that call."""
+    sites, outside = sites_of(node), sites_of(start)
+    return len(sites) > 1 and sites[1:] != outside[1:]
 
 
 def _line(node: Any) -> Any:
@@ -153,6 +164,7 @@ def _describe(graph: Graph, omission: Omission, top: str) -> Fault:
     first, second = min(omission.places)
     node = graph.steps.nodes[first]
     source = graph.steps.nodes[second] if omission.kind == "skip" else node.parents[second]
+    assert source is not None
     sites, operation, is_step = sites_of(node), _operation(node), source not in graph.arguments
     if omission.kind == "skip" and not node.scope:
         in_helper = (
@@ -168,13 +180,15 @@ def _describe(graph: Graph, omission: Omission, top: str) -> Fault:
         summary = f"leaves out the path through {source.name or _quoted(source)}"
         if source.name or node.name:
             summary += f" into {node.name or _quoted(node)}"
-        return Fault("missing_path", summary, detail, source.name if is_step else node.name)
+        return Fault("missing_path", summary, detail, graph.step(source if is_step else node))
     summary = f"leaves out the derivative of {operation}"
     if source.name:
         summary += f" at {source.name}"
     if node.name:
         summary += f", the step {node.name}"
-    return Fault("missing_factor", summary, detail, (is_step and source.name) or node.name)
+    return Fault(
+        "missing_factor", summary, detail, graph.step(source if is_step and source.name else node)
+    )
 
 
 def _quoted(node: Any) -> str:

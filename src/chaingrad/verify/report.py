@@ -12,11 +12,16 @@ Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 _COLOURS = {"pass": "#0072b2", "fail": "#d55e00", "inconclusive": "#8a6d00"}
 
 
+class NamedStep(NamedTuple):
+    name: str
+    later_turns: int  # how many steps of the same name come after it, as in a loop
+
+
 class Fault(NamedTuple):
     cause: str
     summary: str  # for the table
     detail: str = ""
-    step: str | None = None  # the named step at which it goes wrong
+    step: NamedStep | None = None  # at which it goes wrong
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +60,11 @@ class Report:
     """
 
     def __init__(
-        self, findings: Sequence[Finding], method: str, first_wrong: str | None = None
+        self, findings: Sequence[Finding], method: str, wrong_step: NamedStep | None = None
     ) -> None:
         self.findings = {finding.name: finding for finding in findings}
-        self.method, self.first_wrong = method, first_wrong
+        self.method, self.wrong_step = method, wrong_step
+        self.first_wrong = wrong_step and wrong_step.name
         verdicts = {finding.verdict for finding in findings}
         self.verdict: Verdict = (
             "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
