@@ -46,6 +46,7 @@ def as_array(data: object, what: str = "a Value") -> Array:
         if array.dtype != object or not _is_real(item):
             raise TypeError(
                 f"{what} needs real numbers, but got {_describe(item)}: {reprlib.repr(item)}."
+                + " Keep the real and imaginary parts apart." * isinstance(item, complex)
             )
     return array.astype(np.float64)
 

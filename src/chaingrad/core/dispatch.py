@@ -1,6 +1,8 @@
 """The table that routes NumPy's functions to their differentiable versions. `ops/` fills it."""
 
+import importlib
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -14,6 +16,8 @@ Function: TypeAlias = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 
 TABLE: dict[object, Function] = {}
+# Modules that add to it when a function is not found, each with the library that it is about.
+LATER: list[tuple[str, str]] = []
 # The defaults of what NumPy wrote in C, which has no signature to read them from.
 _DEFAULTS = {
     "out": None, "dtype": None, "order": "K", "subok": True, "where": True, "casting": "same_kind",
@@ -30,8 +34,16 @@ def implements(*functions: object) -> Callable[[F], F]:
     return register
 
 
+def implementation_of(function: object) -> Function | None:
+    if function not in TABLE:
+        for library, module in LATER:
+            if library in sys.modules:
+                importlib.import_module(module)
+    return TABLE.get(function)
+
+
 def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    implementation = TABLE.get(function)
+    implementation = TABLE.get(function) or implementation_of(function)
     if implementation is None:
         return without_rule(function, args, kwargs)
     if type(implementation) is Record:
@@ -39,7 +51,7 @@ def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) 
             return implementation(*args)
         return _with_options(function, implementation, args, kwargs, set(kwargs))
     try:
-        return call_in_scope(function.__name__, False, implementation, args, kwargs)
+        return call_in_scope(getattr(function, "__name__", ""), False, implementation, args, kwargs)
     except TypeError:
         parameters = inspect.signature(implementation).parameters
         count = sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters.values())

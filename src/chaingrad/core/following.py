@@ -1,18 +1,62 @@
-"""Which Values belong to a function that is being differentiated right now, in any thread."""
+"""A run of a user's function on Values, which is told when it does what a Value cannot follow."""
 
-from collections.abc import Iterable
+import opcode
+import sys
+from collections.abc import Callable, Iterable
+from types import FrameType
+from typing import Any
 
+import numpy as np
+
+from chaingrad.core.arrays import Data
 from chaingrad.core.backward import behind
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
+from chaingrad.core.sites import is_users_frame
 
-VARIABLES: set[Node] = set()  # of the calls of `grad` and its relatives that have not returned
+_PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])
+_ASKING_FOR_OTHERS = (np.isscalar.__code__, type(Iterable).__instancecheck__.__code__)  # type: ignore[attr-defined]
 
 
-def is_followed(nodes: Iterable[Node]) -> bool:
+class CannotFollow(TypeError):
+    """What NumPy can do, and a Value cannot."""
+
+
+class Run:
+    __slots__ = ("assigned", "rebound", "refusal", "translation")
+
+    def __init__(self, translation: Callable[[Any], Any] | None = None) -> None:
+        self.translation = translation  # set if it is the function's twin that runs
+        self.refusal: CannotFollow | None = None  # kept, since the function may catch it
+        self.assigned: dict[Node, Data] = {}  # the leaves that it updated, with what they held
+        self.rebound: list[tuple[Node, Node]] = []  # by `v += x`: v before and after
+
+
+RUNS: dict[Node, Run] = {}  # by the arguments of the runs in progress, in any thread
+
+
+def run_of(nodes: Iterable[Node]) -> Run | None:
     """A worker thread does not share its caller's mode, but the graph still tells."""
-    if MODE.get().following:
-        return True
-    variables = VARIABLES.copy()
-    oldest = min([variable.order for variable in variables], default=None)
-    return oldest is not None and not variables.isdisjoint(behind(nodes, oldest))
+    if (run := MODE.get().run) is not None or not RUNS:
+        return run
+    runs = RUNS.copy()
+    oldest = min([node.order for node in runs], default=sys.maxsize)
+    return next((runs[node] for node in behind(nodes, oldest) if node in runs), None)
+
+
+def cannot_follow(node: Node, message: str) -> CannotFollow:
+    error = CannotFollow(message)
+    if (run := run_of([node])) is not None and run.refusal is None:
+        run.refusal = error
+    return error
+
+
+def is_type_test_by_user(frame: FrameType | None) -> bool:
+    while frame is not None and frame.f_code in _ASKING_FOR_OTHERS:
+        frame = frame.f_back
+    return frame is not None and is_users_frame(frame)
+
+
+def is_formatting(frame: FrameType) -> bool:
+    """Whether the frame is at `text % numbers`, which takes each number through `float`."""
+    return frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2] == _PERCENT

@@ -90,12 +90,17 @@ def _reach(op: Record, inputs: Sequence[Tensor], masks: list[Tensor], settings: 
     if op.kind is Kind.CONTRACTION:
         return _count_terms(op, inputs, masks, settings) != 0
     if op.kind is Kind.KERNEL:
-        # NaN survives a subtraction. Rows that nothing reached stay so even beside another NaN.
-        marks = [x if m is None else where(m, np.nan, 0.0) for x, m in zip(inputs, masks)]
+        # NaN survives a subtraction.
+        marks = [
+            unwrapped(x) if m is None else where(m, np.nan, 0.0) for x, m in zip(inputs, masks)
+        ]
+        reached = op(*marks, **settings) != 0
+        if sum(map(_is_float, inputs)) == 1:
+            return reached
+        # Another operand's NaN would mark rows that nothing reached.
         mask = next(mask for mask in masks if mask is not None)
-        rows = total(mask, axes=tuple(range(mask.ndim - op.trailing, mask.ndim)), keepdims=True)
-        reached = op(*map(unwrapped, marks), **settings) != 0
-        return reached & (rows != 0) if reached.ndim >= rows.ndim else reached
+        axes = tuple(range(mask.ndim - op.trailing, mask.ndim))
+        return reached & (total(mask, axes=axes, keepdims=True) != 0)
     if op is where:
         return where(unwrapped(inputs[0]), *map(_mask_of, inputs[1:]))
     if op in _ADDING:

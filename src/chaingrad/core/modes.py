@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from chaingrad.core.arrays import Settings, Tensor
 from chaingrad.core.node import Node
 from chaingrad.core.record import Record
 from chaingrad.core.scopes import SCOPE, Scope
+
+if TYPE_CHECKING:
+    from chaingrad.core.following import Run
 
 
 class Watcher:
@@ -29,7 +32,7 @@ class Watcher:
 
 class Mode(NamedTuple):
     recording: bool = True
-    following: bool = False  # inside a function that is being differentiated
+    run: "Run | None" = None  # of the function that is being differentiated or traced
     # Where `p -= x` changes p: in the scope that entered no_grad, and in no Module that it calls.
     updates_in: Scope | Literal[False] | None = False
     watchers: tuple[Watcher, ...] = ()

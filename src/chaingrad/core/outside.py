@@ -7,26 +7,30 @@ from __future__ import annotations
 
 import copy
 import operator
+import sys
 from collections.abc import Callable
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 from chaingrad.core.arrays import Data, Tensor
+from chaingrad.core.following import cannot_follow, is_formatting, is_type_test_by_user, run_of
 from chaingrad.core.modes import MODE, Watcher
 from chaingrad.core.node import Node, data_of
-from chaingrad.core.scopes import SCOPE
-from chaingrad.core.surface import Surface
-
-V = TypeVar("V", bound="Outside")
+from chaingrad.core.scopes import SCOPE, in_a_module
+from chaingrad.core.surface import Method, Surface
 
 
-def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[V, Tensor], V]:
+def _in_place(operation: Callable[[Any, Any], Any]) -> Method:
     """`v op= x` updates a parameter under no_grad, and otherwise rebinds `v`."""
 
-    def update(self: V, other: Tensor) -> V:
-        result: V = operation(self, other)
+    def update(self: Any, other: Tensor) -> Tensor:
+        result = operation(self, other)
         if not self.is_state:
+            if type(self._array) is np.ndarray and (run := run_of([self])) and not in_a_module():
+                if run.translation is None:  # NumPy would change the array for all who hold it
+                    raise cannot_follow(self, "A Value cannot be changed in place.")
+                run.rebound.append((self, result))
             return result
         mode = MODE.get()
         if mode.recording:
@@ -38,7 +42,7 @@ def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[V, Tensor], V]:
         elif mode.updates_in is SCOPE.get() and (
             self._grad is not None or result.shape == self.shape
         ):
-            self.data = result  # type: ignore[attr-defined]
+            self.data = result
             return self
         return result
 
@@ -58,21 +62,52 @@ class Outside(Node, Surface):
     def _plain(self, how: str, advice: str | None = None) -> Data:
         self._reading(how)
         if advice is not None and self.requires_grad and MODE.get().recording:
-            raise TypeError(f"{how} would cut this Value from its graph. {advice}")
+            raise cannot_follow(self, f"{how} would cut this Value from its graph. {advice}")
         return data_of(self)
 
-    __iadd__ = _in_place(operator.add)
-    __isub__ = _in_place(operator.sub)
-    __imul__ = _in_place(operator.mul)
-    __itruediv__ = _in_place(operator.truediv)
-    __ipow__ = _in_place(operator.pow)
-    __imatmul__ = _in_place(operator.matmul)
-    __imod__ = _in_place(operator.mod)
-    __ifloordiv__ = _in_place(operator.floordiv)
+    def _is_followed(self, how: str) -> bool:
+        """In a function being differentiated, `how` is NumPy's own, and must lose nothing."""
+        run = (
+            run_of([self]) if self._rank or (self.requires_grad and MODE.get().recording) else None
+        )
+        if run is not None and run.translation is None:
+            raise cannot_follow(self, f"{how} would cut this Value from its graph.")
+        return run is not None
+
+    def item(self) -> float:
+        """The one element, as a Python float outside the graph."""
+        return cast("float", self.reshape(())) if self._is_followed(".item()") else super().item()
+
+    def tolist(self) -> Any:
+        """The elements, as nested lists outside the graph."""
+        if not self._is_followed(".tolist()"):
+            return super().tolist()
+        return [row.tolist() for row in self] if self.shape else self
+
+    def __float__(self) -> float:
+        return float(data_of(self)) if is_formatting(sys._getframe(1)) else super().__float__()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type[Self]:
+        """`isinstance` asks this when it is about to say no, as it would not for an array."""
+        if (
+            (run := MODE.get().run)
+            and not run.translation
+            and is_type_test_by_user(sys._getframe(1))
+        ):
+            cannot_follow(self, "A Value is not an array or a float.")
+        return type(self)
+
+    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
+    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
+    __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
+    __imod__, __ifloordiv__ = _in_place(operator.mod), _in_place(operator.floordiv)
+    __iand__, __ior__ = _in_place(operator.and_), _in_place(operator.or_)
 
     def __setitem__(self, key: object, value: object) -> None:
-        raise TypeError(
-            "A Value cannot be changed in place. Use v = v.at[i].set(x) or v = v.at[i].add(x)."
+        raise cannot_follow(
+            self,
+            "A Value cannot be changed in place. Use v = v.at[i].set(x) or v = v.at[i].add(x).",
         )
 
     def __copy__(self) -> Self:
@@ -92,7 +127,7 @@ class Outside(Node, Surface):
             for field, data in fields.items()
             if data is not None
         ]
-        return f"Value({', '.join([*parts, f'name={self.label[0]!r}'] if self.label else parts)})"
+        return f"Value({', '.join([*parts, f'name={self.name!r}'] if self.label else parts)})"
 
     def __format__(self, spec: str) -> str:
         data = data_of(self)

@@ -67,10 +67,8 @@ def _backward_on_scalars(root: ScalarValue) -> bool:
                     parent._pass, parent._grad = this_pass, None
                     unvisited.append(parent)
             elif parent is not None and parent not in others and parent.requires_grad:
-                if (
-                    type(parent._array) is not np.float64
-                    or (parent.op
-                    and parent.op.kind is Kind.OPAQUE)
+                if type(parent._array) is not np.float64 or (
+                    parent.op and parent.op.kind is Kind.OPAQUE
                 ):
                     return False
                 others[parent] = None

@@ -29,6 +29,10 @@ class Scope:
 SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 
+def in_a_module() -> bool:
+    return (scope := SCOPE.get()) is not None and any(outer.is_module for outer in scope.chain())
+
+
 def call_in_scope(
     label: str,
     is_module: bool,

@@ -4,6 +4,7 @@ import itertools
 import linecache
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -19,6 +20,7 @@ _LIBRARIES = tuple(
     folder + os.sep
     for folder in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__))
 )
+_OTHER_LIBRARIES = ("scipy", "pandas", "abc", "copy", "functools", "inspect", "dataclasses")
 _CALLERS_KEPT = 4
 
 
@@ -45,12 +47,22 @@ class Site(NamedTuple):
         )
 
 
+def is_users_frame(frame: FrameType) -> bool:
+    return not frame.f_code.co_filename.startswith(_LIBRARIES) and (
+        frame.f_globals.get("__name__", "").partition(".")[0] not in _OTHER_LIBRARIES
+    )
+
+
+def raised_by_library(error: BaseException) -> bool:
+    return not is_users_frame([frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1])
+
+
 def user_sites() -> tuple[Site, ...]:
     """The user's innermost frames."""
     sites: list[Site] = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and len(sites) < _CALLERS_KEPT:
-        if not frame.f_code.co_filename.startswith(_LIBRARIES):
+        if is_users_frame(frame):
             sites.append(Site(frame.f_code, frame.f_lineno, frame.f_lasti))
         frame = frame.f_back
     return tuple(sites)

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from chaingrad.core import arithmetic as records
 from chaingrad.core.arrays import Array, Shape, Tensor
-from chaingrad.core.dispatch import TABLE, dispatch, without_rule
+from chaingrad.core.dispatch import TABLE, dispatch
 from chaingrad.core.indexing import Key, index
 from chaingrad.core.record import StandIn
 from chaingrad.core.structure import transpose
@@ -86,9 +86,9 @@ class Surface(StandIn):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method == "__call__":
             return dispatch(ufunc, inputs, kwargs)
-        if method == "at":  # which writes even to a read-only array
-            raise TypeError(f"np.{ufunc.__name__}.at cannot write a Value. Use v.at[i].add(x).")
-        return without_rule(getattr(ufunc, method), inputs, kwargs)
+        if method == "at" and isinstance(inputs[0], Surface):  # it writes even if that is read-only
+            inputs[0][inputs[1]] = None  # type: ignore[index]
+        return dispatch(getattr(ufunc, method), inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return self._call(function, args, kwargs)
@@ -171,6 +171,10 @@ class Surface(StandIn):
         return transpose(self, axes=tuple(range(self.ndim - 1, -1, -1)))  # type: ignore[no-any-return]
 
     @property
+    def real(self) -> Self:
+        return self
+
+    @property
     def mT(self) -> Self:
         """The last two axes swapped."""
         return self.swapaxes(-1, -2)
@@ -193,11 +197,9 @@ class Surface(StandIn):
     # Conversions. One with advice is refused where it would lose a gradient.
 
     def item(self) -> float:
-        """The one element, as a Python float outside the graph."""
         return float(self._plain(".item()").item())
 
     def tolist(self) -> Any:
-        """The elements, as nested lists outside the graph."""
         return self._plain(".tolist()").tolist()
 
     def __bool__(self) -> bool:

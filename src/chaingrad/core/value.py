@@ -130,6 +130,8 @@ class Value(Outside):
             array = filled_like(self._array, data_of(data), ".data")
             for watcher in (data if isinstance(data, Value) else self)._watchers():
                 watcher.assigning(self, data)
+            if (run := MODE.get().run) is not None:
+                run.assigned.setdefault(self, data_of(self))
             replace_data(self, array)
 
     @property

@@ -9,13 +9,14 @@ import numpy as np
 from chaingrad.core.arithmetic import stop
 from chaingrad.core.arrays import Tensor, as_floats, as_operand
 from chaingrad.core.backward import Gradients, Steps, behind, propagate, steps_between, steps_fed_by
-from chaingrad.core.following import VARIABLES, is_followed
+from chaingrad.core.following import RUNS, run_of
 from chaingrad.core.guard import gradients, guarded
-from chaingrad.core.modes import DEFAULT, MODE, Mode, switched
+from chaingrad.core.modes import MODE, switched
 from chaingrad.core.nans import undetected
 from chaingrad.core.node import Flows, Node, data_of, run_rules
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value, constant, variable
+from chaingrad.lifting.running import run_on_values
 from chaingrad.nests import take_apart, take_apart_each
 from chaingrad.ops.composing import floats
 from chaingrad.tracing.tape import earlier, tape_of
@@ -23,7 +24,6 @@ from chaingrad.tracing.tape import earlier, tape_of
 Argnums: TypeAlias = int | Sequence[int]
 
 _PLAIN = {np.ndarray, np.float64, float}
-_FOLLOWING = Mode(following=True)
 
 
 class Linearization:
@@ -45,15 +45,8 @@ class Linearization:
         for position, argument in zip(positions, [built] if single else built):
             args[position] = argument
 
-        outer = MODE.get()
-        inner = _FOLLOWING if outer is DEFAULT else outer._replace(recording=True, following=True)
-        token = MODE.set(inner)
-        VARIABLES.update(variables)
-        try:
-            outputs, self.output_tree = take_apart(_stack_scalars(f(*args, **kwargs)))
-        finally:
-            VARIABLES.difference_update(variables)
-            MODE.reset(token)
+        result = run_on_values(f, args, kwargs, variables)
+        outputs, self.output_tree = take_apart(_stack_scalars(result))
         self.outputs = [x if isinstance(x, Value) else _constant(x) for x in outputs]
 
         self._born = variables[-1].order if variables else -1
@@ -63,9 +56,9 @@ class Linearization:
         # Results stay in a graph when something may still differentiate them.
         self._plain, self._was_passed, self._reads = [False], False, False
         reads = len(nodes) > len(self._steps.nodes)
-        if outer.recording and (reads or _has_nodes(leaves)):
+        if MODE.get().recording and (reads or _has_nodes(leaves)):
             read = self._from_elsewhere(self.outputs) if reads else []
-            if not is_followed([*read, *[x for x in leaves if isinstance(x, Node)]]):
+            if not run_of([*read, *[x for x in leaves if isinstance(x, Node)]]):
                 self._plain = self.input_tree.in_modules()
             self._was_passed = any(
                 isinstance(x, Node) and x.requires_grad and not in_module
@@ -84,7 +77,7 @@ class Linearization:
             for node in nodes
             if node.requires_grad
             and node not in own
-            and (node.order < self._born or node.is_state or node in VARIABLES)
+            and (node.order < self._born or node.is_state or node in RUNS)
         ]
 
     def handed_out(self, results: Sequence[Tensor], by_variable: bool = False) -> list[Tensor]:

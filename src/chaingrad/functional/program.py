@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chaingrad.core.following import VARIABLES, is_followed
+from chaingrad.core.following import RUNS, run_of
 from chaingrad.core.modes import DEFAULT, MODE
 from chaingrad.core.node import Node, data_of
 from chaingrad.functional.arguments import as_input, conformed, is_live, leaf_names, reader
 from chaingrad.lifting.reads import Reads
+from chaingrad.lifting.running import run_on_values, twins_known
 from chaingrad.nests import Tree, take_apart, take_apart_each
 from chaingrad.tracing.runner import Runner
 from chaingrad.tracing.tape import Tape, tape_of
@@ -42,13 +43,15 @@ class Program:
             leaves = list(self._examples)
             for i, value in zip(self._live, values):
                 leaves[i] = value
-            results, tree = take_apart(self._f(*self._tree.build(leaves)))
+            results, tree = take_apart(run_on_values(self._f, self._tree.build(leaves), {}, values))
             trees.append(tree)
             return results
 
         known: dict[Hashable, int] = {}
         names = [self._names[i] for i in self._live]
-        first = Tape(on_leaves, inputs, names).summary(known)
+        twins, first = twins_known(), Tape(on_leaves, inputs, names).summary(known)
+        if twins != twins_known():  # that tape also holds a run that was dropped
+            first = Tape(on_leaves, inputs, names).summary(known)
         tape = Tape(on_leaves, inputs, names)
         if tape.summary(known) != first:
             raise ValueError(
@@ -68,8 +71,8 @@ class Program:
     def __call__(self, *args: Any) -> Any:
         leaves = self._read(args)
         usual = _kinds(leaves) == self._kinds
-        if not usual or MODE.get() is not DEFAULT or VARIABLES:
-            if tape_of(leaves) or is_followed([x for x in leaves if isinstance(x, Node)]):
+        if not usual or MODE.get() is not DEFAULT or RUNS:
+            if tape_of(leaves) or run_of([x for x in leaves if isinstance(x, Node)]):
                 raise TypeError("A Program is plain NumPy. Differentiate or trace its function.")
             leaves = leaves if usual else self._conformed(leaves)
         runner, result_tree, reads = self._recording

@@ -13,7 +13,8 @@ from chaingrad.core.record import StandIn
 from chaingrad.lifting.origins import is_foundation
 from chaingrad.nests import is_module
 
-_ATOMS = {int, float, str, bool, type(None), np.ufunc, np.ndarray}
+_NUMBERS = {int, float, str, bool, type(None)}
+_ATOMS = {*_NUMBERS, np.ufunc, np.ndarray}
 EMPTY: Any = object()  # what a closure's cell holds before it is assigned
 
 
@@ -34,12 +35,12 @@ class Copier:
 
     def copied(self, x: Any) -> Any:
         if isinstance(x, tuple):
-            parts = list(map(self, x))
-            return type(x)(*parts) if hasattr(x, "_fields") else type(x)(parts)
+            return tuple.__new__(self.class_of(x), map(self, x))
         if isinstance(x, list | dict | deque):
             twin: Any = self.keep(x, copy.copy(x))
             for key, item in x.items() if isinstance(x, dict) else enumerate(x):
-                twin[key] = self(item)
+                if type(item) not in _NUMBERS or id(item) in self._copies:
+                    twin[key] = self(item)
             return twin
         if isinstance(x, FunctionType):
             return self.function(x)

@@ -3,27 +3,49 @@
 import functools
 import os
 import sys
-from types import FunctionType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from typing import Any
 
 # Nothing in these holds a user's settings, and chaingrad knows what it needs of them.
 _FOUNDATIONS = ("builtins", "chaingrad", "numpy", "pandas", "scipy")
+_INSTALLED = {"site-packages", "dist-packages"}
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
-def module_name(thing: object) -> str:
-    """The module that defines a function or a class. `functools.wraps` cannot change this."""
-    if isinstance(thing, FunctionType):
+def module_of(thing: Any) -> str:
+    """The module that defines a function, a class or an object's class."""
+    if isinstance(thing, FunctionType):  # `functools.wraps` cannot change this
         return str(thing.__globals__.get("__name__"))
-    return str(thing.__name__ if isinstance(thing, ModuleType) else thing.__module__)
+    if isinstance(thing, ModuleType):
+        return thing.__name__
+    if isinstance(thing, functools.partial):
+        return module_of(thing.func)
+    if isinstance(thing, MethodType):
+        return module_of(
+            thing.__func__ if isinstance(thing.__func__, FunctionType) else thing.__self__
+        )
+    if isinstance(thing, BuiltinMethodType) and thing.__self__ is not None:
+        return thing.__module__ or module_of(thing.__self__)
+    compiled = callable(thing) and type(thing).__new__ is not object.__new__
+    named = getattr(thing, "__module__", None) if compiled or isinstance(thing, type) else None
+    return str(named or type(thing).__module__)
 
 
-def is_foundation(thing: type | FunctionType | ModuleType) -> bool:
-    return _is_foundation(module_name(thing).partition(".")[0])
+def package_of(thing: Any) -> str:
+    return module_of(thing).partition(".")[0]
 
 
-@functools.cache
-def _is_foundation(package: str) -> bool:
+def is_foundation(thing: Any) -> bool:
+    package = package_of(thing)
     if package not in sys.stdlib_module_names:
         return package in _FOUNDATIONS
-    file = getattr(sys.modules.get(package), "__file__", None)  # a user's file may shadow it
-    return file is None or file.startswith(_STANDARD_LIBRARY)
+    return _file_of(package).startswith(_STANDARD_LIBRARY) or not _file_of(package)  # or a namesake
+
+
+def is_installed(thing: Any) -> bool:
+    package = package_of(thing)
+    return package != "__main__" and not _INSTALLED.isdisjoint(_file_of(package).split(os.sep))
+
+
+def _file_of(package: str) -> str:
+    return getattr(sys.modules.get(package), "__file__", None) or ""

@@ -2,12 +2,15 @@
 
 import collections
 import copy
+import dis
 import functools
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterable
 from types import (
     BuiltinMethodType,
+    CodeType,
     FunctionType,
     MemberDescriptorType,
     MethodType,
@@ -20,12 +23,22 @@ import numpy as np
 from chaingrad.core.arrays import identical
 from chaingrad.core.node import Node, data_of
 from chaingrad.lifting.copying import codes, contents_of
-from chaingrad.lifting.origins import is_foundation, module_name
+from chaingrad.lifting.origins import is_foundation, package_of
 from chaingrad.nests import is_module
 
 # Code that mentions one of these may read any attribute.
 _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "replace", "copy", "deepcopy"}
 _MAKERS = ("__new__", "__init__", "__post_init__")
+_CONTAINERS = (list, dict, set, collections.deque)
+_STORES = (
+    "STORE_SUBSCR",
+    "STORE_SLICE",
+    "STORE_ATTR",
+    "STORE_GLOBAL",
+    "STORE_DEREF",
+    "DELETE_SUBSCR",
+)
+_CHANGING = {"append", "extend", "pop", "update", "add", "insert", "fill", "sort", "at", "shuffle"}
 _THREADS = ("threading", "_thread", "concurrent", "multiprocessing", "joblib")
 _UNCHANGING = (int, float, complex, str, bytes, type(None), np.generic, np.ufunc, np.dtype)
 _PARTS = {
@@ -46,9 +59,13 @@ class Reads:
     read them unseen, so where there are `threads` they count too.
     """
 
-    def __init__(self, roots: Iterable[object], threads: bool = False) -> None:
+    def __init__(
+        self, roots: Iterable[object], threads: bool = False, only_to_undo: bool = False
+    ) -> None:
         self._entries: list[tuple[Callable[[Any], Any], Any, Any]] = []  # read(key) gave this
-        self._contents: list[Callable[[], bool]] = []  # each says whether it is as it was
+        self._holders: list[Any] = []  # arrays and containers
+        self._writers: dict[int, Callable[[Any], None]] = {}  # by entry
+        self._writes = self.asks_for_types = False
         self._seen: dict[int, object] = {}
         self._names: set[str] = set()
         self._classes: set[type] = set()
@@ -68,12 +85,31 @@ class Reads:
             if isinstance(node, Node):
                 self._entries.append((data_of, node, data_of(node)))
         self._seen, self._owners = {}, []
+        holders = self._holders if self._writes or not only_to_undo else ()
+        self._contents = [
+            (x, _items(x) if isinstance(x, _CONTAINERS) else copy.deepcopy(x)) for x in holders
+        ]
 
     def changed(self) -> bool:
         for read, key, seen in self._entries:
             if read(key) is not seen:
                 return True
-        return bool(self._contents) and not all(same() for same in self._contents)
+        return bool(self._contents) and not all(itertools.starmap(_is_as, self._contents))
+
+    def undo(self) -> None:
+        """Put back what has changed."""
+        for i, write in self._writers.items():
+            read, key, seen = self._entries[i]
+            if read(key) is not seen:
+                write(seen)
+        for x, before in self._contents:
+            if not _is_as(x, before):
+                _put_back(x, before)
+
+    def _watch_name(self, names: Any, name: str) -> None:
+        if type(names) is dict:
+            self._writers[len(self._entries)] = functools.partial(_put, names, name)
+        self._watch(names.get, name)
 
     def _watch(self, read: Callable[[Any], Any], key: Any) -> None:
         self._entries.append((read, key, seen := read(key)))
@@ -83,8 +119,7 @@ class Reads:
         if isinstance(x, _UNCHANGING) or id(x) in self._seen:
             return
         self._seen[id(x)] = x
-        kind = x if isinstance(x, type | ModuleType | FunctionType) else type(x)
-        if module_name(kind).partition(".")[0] in _THREADS:
+        if not isinstance(x, tuple | list | dict) and package_of(x) in _THREADS:
             self._threads = True
         elif isinstance(x, Node):
             self._watch(operator.attrgetter("requires_grad"), x)
@@ -100,7 +135,7 @@ class Reads:
             if not is_foundation(x):  # it may be called
                 self._unvisited += [vars(kind).get(name) for kind in x.__mro__ for name in _MAKERS]
         elif hasattr(type(x), "__array__") and is_foundation(type(x)):
-            self._contents.append(_same_numbers(x))
+            self._holders.append(x)
         else:
             self._visit_object(x)
 
@@ -118,11 +153,14 @@ class Reads:
 
     def _visit_function(self, f: FunctionType) -> None:
         for cell in f.__closure__ or ():
+            self._writers[len(self._entries)] = functools.partial(setattr, cell, "cell_contents")
             self._watch(contents_of, cell)
         names = {name for code in codes(f.__code__) for name in code.co_names}
         self._names |= names
         if is_foundation(f):
             return
+        self._writes |= any(map(_writes, codes(f.__code__)))
+        self.asks_for_types |= any(map(_asks_for_types, codes(f.__code__)))
         self._reflects |= not names.isdisjoint(_REFLECTION)
         self._names.update(
             c for code in codes(f.__code__) for c in code.co_consts if type(c) is str
@@ -131,19 +169,16 @@ class Reads:
         self._owners.append((f, set(vars(f))))
         for name in names:
             if name in f.__globals__:
-                self._watch(f.__globals__.get, name)
+                self._watch_name(f.__globals__, name)
             else:  # it may be imported inside the function
                 self._unvisited.append(sys.modules.get(name))
 
     def _visit_object(self, x: Any) -> None:
         if isinstance(x, tuple | frozenset):
             self._unvisited += x
-        elif isinstance(x, list | dict | set | collections.deque):
-            items = _items(x)
-            self._unvisited += items
-            self._contents.append(
-                lambda: len(now := _items(x)) == len(items) and all(map(operator.is_, now, items))
-            )
+        elif isinstance(x, _CONTAINERS):
+            self._unvisited += _items(x)
+            self._holders.append(x)
         if type(x).__module__ != "builtins":
             self._visit_class(type(x))
             self._unvisited.append(getattr(x, "__dict__", {}).get("__wrapped__"))
@@ -165,15 +200,51 @@ class Reads:
         elif isinstance(getattr(type(owner), name, None), MemberDescriptorType):
             self._watch(lambda name: getattr(owner, name, None), name)
         elif hasattr(owner, "__dict__"):
-            self._watch(vars(owner).get, name)
+            self._watch_name(vars(owner), name)
 
 
 def _items(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else [*container]
 
 
-def _same_numbers(x: Any) -> Callable[[], bool]:
-    before = copy.deepcopy(x)
-    if not isinstance(x, np.ndarray):
-        return functools.partial(before.equals, x) if hasattr(x, "equals") else lambda: True
-    return lambda: x.shape == before.shape and identical(x, before)
+def _is_as(x: Any, before: Any) -> bool:
+    if isinstance(x, np.ndarray):
+        return x.shape == before.shape and identical(x, before)
+    if isinstance(x, _CONTAINERS):
+        return len(now := _items(x)) == len(before) and all(map(operator.is_, now, before))
+    return bool(before.equals(x)) if hasattr(x, "equals") else True
+
+
+def _put_back(x: Any, before: Any) -> None:
+    if isinstance(x, np.ndarray):
+        x.shape = before.shape
+        x[...] = before
+    elif isinstance(x, _CONTAINERS):
+        x.clear()
+        half = len(before) // 2
+        refill: Any = x.update if isinstance(x, dict | set) else x.extend
+        refill(dict(zip(before[:half], before[half:])) if isinstance(x, dict) else before)
+
+
+def _put(names: dict[str, Any], name: str, item: Any) -> None:
+    names[name] = item
+
+
+def _writes(code: CodeType) -> bool:
+    """Whether it may change anything. Most losses do not, and their data need not be copied."""
+    return (
+        not _CHANGING.isdisjoint(code.co_names)
+        or any(type(constant) is tuple and "out" in constant for constant in code.co_consts)
+        or any(
+            step.opname in _STORES or (step.opname == "BINARY_OP" and step.argrepr.endswith("="))
+            for step in dis.get_instructions(code)
+        )
+    )
+
+
+def _asks_for_types(code: CodeType) -> bool:
+    """A Value cannot tell that `type` or `hasattr` was called on it."""
+    return not {"type", "hasattr"}.isdisjoint(code.co_names) and any(
+        step.opname == "LOAD_GLOBAL" and step.argval in ("type", "hasattr")
+        for step in dis.get_instructions(code)
+    )

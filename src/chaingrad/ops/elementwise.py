@@ -10,6 +10,7 @@ from chaingrad.core import arithmetic
 from chaingrad.core.arithmetic import flat, gate, identity, passes
 from chaingrad.core.arrays import FLOATS, Tensor
 from chaingrad.core.dispatch import TABLE, implements, without_rule
+from chaingrad.core.node import data_of
 from chaingrad.core.record import Kind, Record, Rule
 from chaingrad.core.structure import astype
 from chaingrad.ops.composing import composite
@@ -164,7 +165,16 @@ def round_(a: Tensor, decimals: int = 0) -> Tensor:
 
 @implements(np.copy)
 def copy(a: Tensor, order: str = "K") -> Tensor:
-    return identity(a)
+    if order == "F":
+        return identity(in_c_order(a.T).T)
+    return identity(in_c_order(a) if order == "C" else a)
+
+
+def in_c_order(x: Tensor) -> Tensor:
+    """Layout decides whether a later `ravel` or `reshape` is a view."""
+    data = data_of(x)
+    is_so = type(data) is not np.ndarray or data.flags.c_contiguous
+    return x if is_so else x.reshape(x.size).reshape(x.shape)
 
 
 _truncate = Record("astype", Kind.ELEMENTWISE, astype.forward, None, selects=True)

@@ -80,8 +80,19 @@ def _cholesky_rule(g: Tensor, out: Tensor, a: Tensor) -> Tensor:
     n = a.shape[-1]
     inner = np.tril(matmul(T(out), g)) * (1 - np.eye(n, dtype=a.dtype) / 2)
     inverse = inv(out)
-    flow = matmul(matmul(T(inverse), inner), inverse)
-    return (flow + T(flow)) / 2
+    return as_read(matmul(matmul(T(inverse), inner), inverse), a)
+
+
+def as_read(flow: Tensor, a: Tensor) -> Tensor:
+    """A gradient for a function that reads only the lower triangle of `a`, and mirrors it.
+
+    A symmetric matrix is taken to stay so, and its two triangles share the gradient.
+    """
+    scale = np.sqrt(np.finfo(a.dtype).eps) * np.max(np.abs(a), (-2, -1), keepdims=True)
+    symmetric = np.all(np.abs(a - T(a)) <= scale, (-2, -1), keepdims=True)
+    n = a.shape[-1]
+    in_lower = np.tri(n, dtype=a.dtype) - np.eye(n, dtype=a.dtype) / 2
+    return (flow + T(flow)) * np.where(symmetric, 0.5, in_lower)
 
 
 cofactors: Record = kernel("cofactors", 2, _cofactors, _cofactors_rule, variadic=True)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arithmetic import gate, where
+from chaingrad.core.arithmetic import where
 from chaingrad.core.arrays import Array, Axis, Shape, Tensor
 from chaingrad.core.dispatch import implements
 from chaingrad.core.structure import kept, reshape, restore_axes, total
-from chaingrad.ops.composing import axes_of, composite, kernel
+from chaingrad.ops.composing import axes_of, composite
 from chaingrad.ops.elementwise import share
 
 
@@ -45,26 +45,6 @@ euclidean = composite(
     ),
     definition=lambda x, **settings: np.sqrt(sum_of_squares(x, **settings)),
     latex=r"\lVert {0}\rVert",
-)
-
-
-def _no_second_order(*unused: Any, side: int) -> Tensor:
-    raise TypeError("The spectral and nuclear norms have first derivatives only.")
-
-
-def _singular_vectors(a: Array, side: int) -> Tensor:
-    return np.linalg.svd(a, full_matrices=False)[side]
-
-
-singular_vectors = kernel("singular_vectors", 2, _singular_vectors, _no_second_order)
-singular_values = kernel(
-    "singular_values",
-    2,
-    lambda a: np.linalg.svd(a, compute_uv=False),
-    lambda g, out, a: (
-        (singular_vectors(a, side=0) * gate(g, out != 0)[..., None, :])
-        @ singular_vectors(a, side=2)
-    ),
 )
 
 
@@ -117,8 +97,10 @@ power_norm = composite("norm", _power_norm, _power_norm_rule, definition=_sum_of
 
 def _matrix_norm(a: Tensor, order: Any) -> Tensor:
     if order == "nuc":
-        return np.sum(singular_values(a), -1)
+        return np.sum(np.linalg.svd(a, compute_uv=False), -1)
     sizes = (
-        singular_values(a) if abs(order) == 2 else np.sum(np.abs(a), -2 if abs(order) == 1 else -1)
+        np.linalg.svd(a, compute_uv=False)
+        if abs(order) == 2
+        else np.sum(np.abs(a), -2 if abs(order) == 1 else -1)
     )
     return (np.max if order > 0 else np.min)(sizes, -1)

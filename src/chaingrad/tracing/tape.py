@@ -22,6 +22,7 @@ from chaingrad.core.arrays import (
 )
 from chaingrad.core.backward import Gradients, Pull, Steps, propagate
 from chaingrad.core.expansion import unwrapped
+from chaingrad.core.following import cannot_follow
 from chaingrad.core.guard import Flow, without_zeros
 from chaingrad.core.modes import MODE, Mode, Watcher, in_mode
 from chaingrad.core.node import Node, data_of, next_order, replace_data
@@ -157,9 +158,8 @@ class Tape(Watcher):
 
     def reading(self, node: Node, how: str) -> None:
         advice = _ADVICE.get(how, "Keep to the NumPy that chaingrad covers, or return the value.")
-        raise TypeError(
-            f"{how} cannot be traced: the program would keep this one run's value. {advice}"
-        )
+        message = f"{how} cannot be traced: the program would keep this one run's value. {advice}"
+        raise cannot_follow(node, message)
 
     def assigning(self, leaf: Node, data: Tensor) -> None:
         if leaf.order > self._began:

@@ -79,6 +79,10 @@ class Traced(Value):
         result.weak = True
         return result
 
+    @property
+    def is_state(self) -> bool:
+        return not self.tape.open and super().is_state
+
     def __copy__(self) -> Self:
         return self if self.tape.open else super().__copy__()
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.node import data_of
+from chaingrad.core.node import Node, data_of
 from chaingrad.functional.derivatives import grad
+from chaingrad.lifting.running import run_on_values
 from chaingrad.nests import Tree, take_apart, take_apart_each
 from chaingrad.verify.arguments import Arguments
 from chaingrad.verify.check import run_check
@@ -84,7 +85,8 @@ class _Weighted:
         return sum(np.sum(part * weight) for part, weight in zip(parts, weights))
 
     def _run(self, args: Any, kwargs: Any) -> tuple[list[Any], list[Any], Tree]:
-        result = self._f(*args, **kwargs)
+        given = [x for x in take_apart_each([args, kwargs])[0] if isinstance(x, Node)]
+        result = run_on_values(self._f, args, kwargs, given) if given else self._f(*args, **kwargs)
         if result is None:
             raise ValueError("The function to check returned None.")
         parts, tree = (take_apart_each if isinstance(result, tuple | list) else take_apart)(result)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.modes import DEFAULT, in_mode
+from chaingrad.lifting.refusals import OutsideDomain
+from chaingrad.lifting.running import run_twin
 from chaingrad.verify.arguments import Arguments, is_float, unknown_name
 from chaingrad.verify.differences import as_scalar
 from chaingrad.verify.evidence import Problem
@@ -80,8 +82,8 @@ def run_check(
             problem.names = _claimed_names(problem)
             arguments.make_float(name for name in problem.names if name in arguments.leaves)
             value, again = (as_scalar(problem.f(arguments.leaves)) for _ in range(2))
-        except ValueError as error:
-            if "math domain error" not in str(error):
+        except ValueError:
+            if not _is_outside_domain(problem):
                 raise
             value = again = math.nan
         _check_symmetric(problem)
@@ -92,6 +94,17 @@ def run_check(
         untraced = _why_untraced(problem, value) if may_trace else ""
         problem.traced = may_trace and not untraced
         return judge(problem, f" f cannot be traced ({untraced})." * bool(untraced))
+
+
+def _is_outside_domain(problem: Problem) -> bool:
+    """`math` says so with a plain ValueError. In a twin, it is known who raised that."""
+    try:
+        problem.arguments.call(
+            lambda *a, **k: run_twin(problem.function, a, k), problem.arguments.leaves
+        )
+    except Exception as error:
+        return isinstance(error, OutsideDomain)
+    return False
 
 
 def _claimed_names(problem: Problem) -> list[str]:
@@ -130,7 +143,9 @@ def _why_untraced(problem: Problem, value: float) -> str:
     try:
         graph = Graph(problem.f, leaves, problem.names)
     except Exception as error:
-        reason = str(error).partition(". ")[0].rstrip(".") or type(error).__name__
+        reason = (
+            str(error).partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
+        )
     else:
         known += graph.step_names
         same = math.isclose(as_scalar(graph.output), value, rel_tol=1e-6, abs_tol=1e-300)

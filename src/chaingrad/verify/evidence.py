@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chaingrad.core.arrays import Array
+from chaingrad.core.node import Node
+from chaingrad.lifting.running import run_on_values
 from chaingrad.verify.arguments import Arguments, is_float
 from chaingrad.verify.differences import (
     EPS,
@@ -39,7 +41,11 @@ class Problem:
     traced: bool = True
 
     def f(self, leaves: dict[str, Any]) -> Any:
-        return self.arguments.call(self.function, leaves)
+        if not (given := [x for x in leaves.values() if isinstance(x, Node)]):
+            return self.arguments.call(self.function, leaves)
+        return self.arguments.call(
+            lambda *a, **k: run_on_values(self.function, a, k, given), leaves
+        )
 
     def claims(self, leaves: dict[str, Any]) -> dict[str, Any]:
         result = self.arguments.call(self.hand, leaves) if callable(self.hand) else self.hand

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from chaingrad.core.arithmetic import stop
 from chaingrad.core.arrays import Array, Settings, Tensor
 from chaingrad.core.backward import Gradients, Pull, behind, steps_between
 from chaingrad.core.expansion import is_exact
+from chaingrad.core.following import cannot_follow
 from chaingrad.core.guard import gradients
 from chaingrad.core.modes import Mode, Watcher, in_mode
 from chaingrad.core.node import Flows, Node, data_of, replace_data
@@ -34,14 +36,17 @@ class Graph:
         has_steps = any(name not in leaves for name in names)
         values = {
             name: named(
-                variable(leaf.copy()) if has_steps or name in names else constant(leaf.copy()), name
+                variable(leaf.copy())
+                if has_steps or name in names
+                else stop(constant(leaf.copy())),
+                name,
             )
             for name, leaf in leaves.items()
             # Data is given as constant Values, so that x.dot(w) traces.
             if is_float(leaf) and (leaf.ndim or has_steps or name in names)
         }
         self.arguments = set(values.values())
-        with in_mode(Mode(following=True, watchers=(_Sealed(salt), *watchers))):
+        with in_mode(Mode(watchers=(_Sealed(salt), *watchers))):
             output = f(leaves | values)
         self.output = output if isinstance(output, Value) else Value(output)
         self.step_names: dict[str, list[Node]] = {}
@@ -84,8 +89,8 @@ class _Sealed(SiteWatcher):
         self._salt = salt
 
     def reading(self, node: Node, how: str) -> None:
-        if node.requires_grad and how in (".data", ".item()", ".tolist()"):
-            raise TypeError(f"{how} would cut this Value from its graph.")
+        if node.requires_grad and how == ".data":
+            raise cannot_follow(node, ".data would cut this Value from its graph.")
 
     def stepped(
         self, op: Record, inputs: Sequence[Tensor], settings: Settings, result: Tensor

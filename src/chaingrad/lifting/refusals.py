@@ -1,0 +1,53 @@
+"""Errors for what cannot be followed: the user's line, and advice that fits it."""
+
+import traceback
+from typing import Any
+
+from chaingrad.core.dispatch import name_of
+from chaingrad.core.following import CannotFollow
+from chaingrad.core.sites import Site, is_users_frame
+from chaingrad.lifting.origins import module_of
+
+_OWN_RULE = "give it a derivative of your own with cg.Op"
+_ADVICE = {
+    "scipy.integrate": "Write the steps out as a loop, such as RK4 or np.trapezoid on a grid, or",
+    "scipy.optimize": "Write the iteration out as a loop, such as Newton's method, or",
+    "scipy.interpolate": "Use np.interp, or",
+    "scipy.sparse": "Only products with a constant sparse matrix are covered. Use a dense one, or",
+    "scipy.stats": "Only norm and multivariate_normal are covered. Write the density out, or",
+    "scipy.fft": "Complex numbers are not covered. Use a real matrix of sines and cosines, or",
+    "numpy.fft": "Complex numbers are not covered. Use a real matrix of sines and cosines, or",
+    "cmath": "Complex numbers are not covered. Keep the real and imaginary parts apart, or",
+    "numpy.random": "Draw standard numbers, and then shift and scale them, or",
+    "pandas": "A table cannot hold gradients. Compute with arrays, or",
+}
+
+
+class OutsideDomain(ValueError):
+    """One of `math`'s functions refused its argument."""
+
+
+def blame(function: Any, error: Exception, refusal: CannotFollow | None) -> None:
+    """A library's `function` raised `error`. If that came of a Value, name the function."""
+    module = module_of(function)
+    if module == "math" and type(error) is ValueError:
+        raise OutsideDomain(*error.args) from error
+    if refusal is None or module.startswith("chaingrad") or getattr(refusal, "is_placed", False):
+        return
+    advice = next((text for start, text in _ADVICE.items() if module.startswith(start)), None)
+    if advice is None and "cg.Op" in str(refusal):
+        return
+    name = name_of(function) if hasattr(function, "__name__") else type(function).__name__
+    advice = advice or "Write it with the NumPy that is covered, or"
+    refusal.args = (f"chaingrad cannot follow a gradient through {name}. {advice} {_OWN_RULE}.",)
+
+
+def at_users_line(error: BaseException, raised: BaseException) -> CannotFollow:
+    """`error` with the innermost line of the user's that it, or else `raised`, came through."""
+    if getattr(error, "is_placed", False):
+        return error  # type: ignore[return-value]
+    frames = [*traceback.walk_tb(raised.__traceback__), *traceback.walk_tb(error.__traceback__)]
+    sites = [Site(frame.f_code, line, 0) for frame, line in frames if is_users_frame(frame)]
+    placed = CannotFollow(f"{error}" + "".join(f"\n    at {site}" for site in sites[-1:]))
+    placed.is_placed = True  # type: ignore[attr-defined]
+    return placed

@@ -1,0 +1,145 @@
+"""Running a user's function on Values: as it is if they can follow it, and else as its twin."""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from types import FunctionType, MethodType
+from typing import Any
+
+from chaingrad.core.backward import behind
+from chaingrad.core.following import RUNS, CannotFollow, Run
+from chaingrad.core.modes import MODE, Mode
+from chaingrad.core.node import Node, replace_data
+from chaingrad.core.sites import raised_by_library
+from chaingrad.lifting.copying import contents_of
+from chaingrad.lifting.origins import package_of
+from chaingrad.lifting.reads import Reads
+from chaingrad.nests import take_apart
+
+_MOST_REMEMBERED = 4096
+_needs_twin: dict[tuple[int, ...], tuple[bool, object]] = {}  # with the code, so its ids stay its
+
+
+def run_on_values(
+    f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], given: Collection[Node]
+) -> Any:
+    """`f(*args, **kwargs)`, in which the `given` Values stand for arrays and numbers."""
+    outer = MODE.get().run
+    if outer is not None and outer.translation is not None:
+        return run_twin(f, args, kwargs, given, outer.translation)
+    code = _code_of(f)
+    key = tuple(map(id, code))
+    twin, reads = _needs_twin.get(key, (None,))[0], None
+    if twin is None and code:
+        reads = Reads([f, args, kwargs], only_to_undo=True)
+        twin = reads.asks_for_types
+    if not twin:
+        run = Run()
+        try:
+            result = _within(run, given, f, args, kwargs)
+        except Exception:  # even a failed assertion may only mean that a Value is not an array
+            if not code and package_of(f) == "chaingrad" and run.refusal is None:
+                raise
+        else:
+            if run.refusal is None:
+                if reads is not None:
+                    _remember(key, False, code)
+                if outer is not None:
+                    outer.assigned = run.assigned | outer.assigned
+                return result
+        for leaf, data in run.assigned.items():
+            replace_data(leaf, data)
+        if reads is not None:
+            reads.undo()
+    result = run_twin(f, args, kwargs, given)
+    if code:
+        _remember(key, True, code)
+    return result
+
+
+def run_twin(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    given: Collection[Node] = (),
+    translation: Any = None,
+) -> Any:
+    from chaingrad.lifting.refusals import at_users_line
+    from chaingrad.lifting.twins import Translation  # a function that needs none pays nothing
+
+    translation = translation or Translation(package_of(f))
+    translation.given.update(given)
+    run = Run(translation)
+    try:
+        result = _within(run, given, *translation((f, list(args), kwargs)))
+        result = translation.original(result)
+    except Exception as error:
+        if run.refusal is None and not (isinstance(error, TypeError) and raised_by_library(error)):
+            raise
+        raise at_users_line(run.refusal or error, error) from None
+    if run.refusal is not None:  # f caught it
+        raise at_users_line(run.refusal, run.refusal)
+    if run.rebound:
+        _refuse_lost_writes(run, result)
+    return result
+
+
+def _within(run: Run, given: Collection[Node], f: Any, args: Any, kwargs: Any) -> Any:
+    _, _, updates_in, watchers = MODE.get()
+    token = MODE.set(Mode(True, run, updates_in, watchers))
+    before = {node: RUNS[node] for node in given if node in RUNS} if RUNS else {}
+    RUNS.update(dict.fromkeys(given, run))
+    try:
+        return f(*args, **kwargs)
+    finally:
+        for node in given:
+            RUNS.pop(node, None)
+        RUNS.update(before)
+        MODE.reset(token)
+
+
+def _code_of(f: Any) -> list[object]:
+    """What decides whether `f` needs a twin: its code, and that of the functions it closes over."""
+    while type(f) is not FunctionType:
+        if isinstance(f, MethodType | functools.partial):
+            f = f.__func__ if isinstance(f, MethodType) else f.func
+        else:
+            return (
+                [] if package_of(f) == "chaingrad" else [type(f) if hasattr(f, "__dict__") else f]
+            )
+    if f.__globals__.get("__package__", None) in _OWN_PACKAGES:
+        return []
+    if f.__closure__ is None:
+        return [f.__code__]
+    inner = [x for x in map(contents_of, f.__closure__) if type(x) is FunctionType]
+    return [f.__code__, *[x.__code__ for x in inner]]
+
+
+_OWN_PACKAGES = {f"chaingrad.{name}" for name in ("core", "functional", "nn", "ops", "verify")}
+
+
+def _remember(key: tuple[int, ...], twin: bool, code: object) -> None:
+    if len(_needs_twin) >= _MOST_REMEMBERED:
+        _needs_twin.clear()
+    _needs_twin[key] = twin, code
+
+
+def twins_known() -> int:
+    """It changes when a run is dropped for a twin's."""
+    return sum(twin for twin, _ in list(_needs_twin.values()))
+
+
+def _refuse_lost_writes(run: Run, result: Any) -> None:
+    """A Value in a twin is the user's, or was made from an array that no translation saw."""
+    nodes = behind([x for x in take_apart(result)[0] if isinstance(x, Node)])
+    since = {old: new.order for old, new in run.rebound if isinstance(new, Node)}
+    for node in nodes:
+        for old in node.parents:
+            if (
+                old in since
+                and node.order > since[old]
+                and not any(x.is_state for x in behind([old]))
+            ):
+                raise CannotFollow(
+                    "An in-place operator was used on a Value that is also read under another "
+                    "name. Write `a = a + b`, or make it an array first: a = np.array(a)."
+                )

@@ -1,0 +1,167 @@
+"""The memory behind a writable array and its views. A read or a write costs the size of its slice.
+
+Until a Value is written to it, `memory` holds the numbers themselves. From then on it holds each
+element's place in `whole`, in the same layout. Either way NumPy makes the views, so what aliases
+what is NumPy's answer.
+"""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from chaingrad.core.arrays import Array, Data, Tensor
+from chaingrad.core.indexing import Key
+from chaingrad.core.node import Node, data_of
+from chaingrad.ops.elementwise import in_c_order
+from chaingrad.ops.selection import at_set, spread
+
+_SHIFT = 32  # an entry of the log is a piece's number, and then an offset in that piece
+_OFFSET = (1 << _SHIFT) - 1
+
+
+class Store:
+    __slots__ = (
+        "_flat", "_numbering", "_pieces", "_sources", "borrowed", "dtype", "held", "memory",
+        "turn", "version", "whole",
+    )  # fmt: skip
+
+    def __init__(self, content: Tensor, borrowed: bool = False, held: bool = False) -> None:
+        self.memory: Any = None if isinstance(content, Node) else content
+        self.whole: Tensor = content if self.memory is None else None  # before the log's writes
+        self.dtype = content.dtype
+        self.borrowed = borrowed  # `memory` is someone else's, and is copied before a write
+        self.held = held  # it was computed from Values that the user holds
+        self.version = self.turn = 0
+        self._sources: Any = None  # for each place, its entry in the log
+
+    def places(self) -> Array:
+        if self.memory is None:
+            self.memory = _places_like(data_of(self.whole))
+        return self.memory  # type: ignore[no-any-return]
+
+    def own(self) -> None:
+        if self.borrowed:
+            self.memory, self.borrowed = self.memory.copy("K"), False
+
+    def follow(self) -> None:
+        """Get ready to hold Values."""
+        if self.whole is None:
+            self.whole, self.memory = self.memory.copy("K"), _places_like(self.memory)
+            self.borrowed = False
+
+    def is_dense_for(self, count: int) -> bool:
+        """Whether `whole` is up to date. For a large slice, it costs little to make it so."""
+        if self._sources is not None and 4 * count >= self._sources.size:
+            self.replace(self._gather(self._sources).reshape(self.whole.shape))
+        return self._sources is None
+
+    def replace(self, value: Tensor) -> None:
+        value = spread(value, self.whole.shape, self.dtype)
+        if value.ndim > 1 and self.places().flags.c_contiguous:
+            value = in_c_order(value)
+        self.whole, self._sources = value, None
+        self._pieces: list[Tensor] = []
+
+    def read_one(self, place: int) -> Tensor:
+        if self._sources is None:
+            return self.whole[np.unravel_index(place, self.whole.shape)]
+        source = self._sources.item(place)
+        piece = self._pieces[source >> _SHIFT]
+        return self._flattened(source >> _SHIFT)[source & _OFFSET] if piece.ndim else piece
+
+    def read(self, places: Array) -> Tensor:
+        if places.ndim > 1 and places.flags.f_contiguous and not places.flags.c_contiguous:
+            return self.read(places.T).T
+        if not places.size:
+            return np.zeros(places.shape, self.dtype)
+        if self._sources is None:
+            self._start_log()
+        sources = self._sources[places]
+        number = sources.item(0) >> _SHIFT
+        if self._numbering.get(number) == sources.tobytes():  # as it was written, as a row is
+            piece = self._pieces[number]
+            return piece if piece.shape == places.shape else piece.reshape(places.shape)
+        value = self._gather(sources)
+        self._log(places, value)  # so that reading it again costs one step
+        return value
+
+    def write_one(self, place: int, value: Tensor) -> None:
+        if self._sources is None:
+            self._start_log()
+        self._sources[place] = len(self._pieces) << _SHIFT
+        self._pieces.append(value)
+        self.version += 1
+
+    def write(self, places: Array, value: Tensor, key: Key = None) -> None:
+        """`key`, if there is one, picks the same places from `whole`."""
+        if key is not None and self._sources is None and 4 * places.size >= self.whole.size:
+            self.whole = at_set(self.whole, key, value)
+        else:
+            self._log(places, value)
+        self.version += 1
+
+    def _start_log(self) -> None:
+        self._sources = np.arange(self.whole.size, dtype=np.int64)
+        self._pieces = [self.whole]
+        self._flat: dict[int, Tensor] = {}
+        self._numbering: dict[int, bytes] = {}
+
+    def _log(self, places: Array, value: Tensor) -> None:
+        if self._sources is None:
+            self._start_log()
+        first = len(self._pieces) << _SHIFT
+        numbering = np.arange(first, first + value.size, dtype=np.int64).reshape(value.shape)
+        self._sources[places] = numbering
+        self._numbering[len(self._pieces)] = numbering.tobytes()
+        self._pieces.append(value)
+
+    def _flattened(self, number: int) -> Tensor:
+        if number not in self._flat:
+            piece = self._pieces[number]
+            self._flat[number] = piece if piece.ndim == 1 else piece.reshape(piece.size)
+        return self._flat[number]
+
+    def _gather(self, sources: Array) -> Tensor:
+        """Join what is needed of each piece, in the log's order, and then put that in place."""
+        distinct, order = np.unique(sources.ravel(), return_inverse=True)
+        numbers = distinct >> _SHIFT
+        starts = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist()]
+        groups = zip(numbers[starts].tolist(), starts, [*starts[1:], len(numbers)])
+        parts = []
+        for is_array, run in itertools.groupby(groups, lambda x: self._pieces[x[0]].ndim > 0):
+            if not is_array:
+                parts.append(np.stack([self._pieces[number] for number, _, _ in run]))
+            for number, start, stop in run if is_array else ():
+                flat, offsets = self._flattened(number), distinct[start:stop] & _OFFSET
+                first, last = offsets.item(0), offsets.item(-1) + 1
+                needed = slice(first, last) if last - first == len(offsets) else offsets
+                parts.append(flat if len(offsets) == flat.size else flat[needed])
+        joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        if len(distinct) == sources.size and (order[1:] > order[:-1]).all():
+            return joined if sources.ndim == 1 else joined.reshape(sources.shape)
+        return joined[order.reshape(sources.shape)]
+
+
+def _places_like(data: Data) -> Array:
+    places = np.empty_like(data, np.intp)
+    places[...] = np.arange(data.size).reshape(data.shape)
+    return places  # type: ignore[no-any-return]
+
+
+def root_of(array: Any) -> Any:
+    """The array that owns a view's memory."""
+    root = array
+    while (array := getattr(array, "base", None)) is not None:
+        root = array if isinstance(array, np.ndarray) else root
+    return root
+
+
+def rebased(view: Array, old: Array, new: Array) -> Array:
+    """The view of `new` that `view` is of `old`. The two have one layout, and no gaps."""
+    if not view.size:
+        return np.empty(view.shape, new.dtype)
+    offset = (view.ctypes.data - old.ctypes.data) // old.itemsize * new.itemsize
+    strides = [stride // old.itemsize * new.itemsize for stride in view.strides]
+    flat = new.ravel("K")[offset // new.itemsize :]
+    return np.lib.stride_tricks.as_strided(flat, view.shape, strides)

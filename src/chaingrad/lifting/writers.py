@@ -1,0 +1,103 @@
+"""NumPy's functions that write to one of their arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from chaingrad.core.arrays import Tensor
+from chaingrad.core.following import CannotFollow
+from chaingrad.core.indexing import Key
+from chaingrad.lifting import library
+from chaingrad.lifting import writable as arrays
+
+# Each copies elements of one argument, at this position and by this name, into the first.
+_ASSIGNING: dict[Any, tuple[int, str]] = {
+    np.fill_diagonal: (1, "val"),
+    np.copyto: (1, "src"),
+    np.put: (2, "v"),
+    np.place: (2, "vals"),
+    np.putmask: (2, "values"),
+    np.put_along_axis: (2, "values"),
+}
+
+
+def writer_for(
+    function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Callable[..., Any] | None:
+    if isinstance(function, np.ufunc) and len(args) == function.nin + 1 == function.nargs:
+        return lambda *args, **kwargs: _into(function, *args[:-1], out=args[-1], **kwargs)
+    if kwargs and kwargs.get("out") is not None:
+        return partial(_into, function)
+    if args and type(args[0]) is arrays.Writable:
+        owner = getattr(function, "__self__", None)
+        if function in _ASSIGNING:
+            return partial(_assign, function)
+        if isinstance(owner, np.ufunc) and function == owner.at:
+            return partial(_at, owner)
+        if (
+            isinstance(owner, np.random.Generator | np.random.RandomState)
+            and function == owner.shuffle
+        ):
+            return lambda x, axis=0: x.assign(
+                ..., np.take(x, owner.permutation(x.shape[axis]), axis)
+            )
+    return None
+
+
+def _into(function: Any, *args: Any, out: Any, where: Any = True, **kwargs: Any) -> Any:
+    (target,) = out if type(out) is tuple else (out,)
+    elementwise = isinstance(function, np.ufunc)
+    options = kwargs if elementwise or where is True else kwargs | {"where": where}
+    with np.errstate(**{} if where is True else {"all": "ignore"}):  # type: ignore[arg-type]
+        result = library.call(function, args, options)
+    if elementwise and where is not True:
+        result = library.call(np.where, (where, result, target), {})
+    if type(target) is not arrays.Writable and library.has_nodes(library.down(result)):
+        raise CannotFollow(
+            "An array that a library's object made cannot hold a gradient. "
+            "Make it your own first: a = np.array(a)."
+        )
+    if not np.can_cast(result.dtype, target.dtype, kwargs.get("casting", "same_kind")):
+        raise TypeError(f"A result of type {result.dtype} cannot go into out= of {target.dtype}.")
+    target[...] = result
+    return target
+
+
+def _assign(function: Any, target: arrays.Writable, *args: Any, **kwargs: Any) -> None:
+    """NumPy copies the values' numbers in a row, which shows where each one goes."""
+    position, name = _ASSIGNING[function]
+    rest, kwargs = library.down(list(args)), library.down(kwargs)
+    given = kwargs[name] if name in kwargs else args[position - 1]
+    values = library.call(np.array, (given,), {})
+    numbers = np.arange(values.size).reshape(values.shape)
+    if name in kwargs:
+        kwargs[name] = numbers
+    else:
+        rest[position - 1] = numbers
+    written = np.full(target.shape, -1)
+    function(written, *rest, **kwargs)
+    target[written >= 0] = values.ravel()[written[written >= 0]]
+
+
+def _at(ufunc: np.ufunc, target: arrays.Writable, key: Key, *values: Tensor) -> None:
+    key, plain = library.down(key), library.down(list(values))
+    if target.store.whole is None and not library.has_nodes([key, plain]):
+        target.store.own()
+        return ufunc.at(target.view, key, *plain)
+    if ufunc not in (np.add, np.subtract):
+        raise CannotFollow(
+            f"np.{ufunc.__name__}.at is not covered. np.add.at and np.subtract.at are."
+        )
+    change = library.call(np.array, values, {}) * (1 if ufunc is np.add else -1)
+    if library.has_nodes(key):
+        return target.assign(..., target.at[key].add(change))
+    # Only the elements named are read and written, each once.
+    target.store.follow()
+    places = np.asarray(target.view[key])
+    distinct, turns = np.unique(places.ravel(), return_inverse=True)
+    touched = arrays.Writable(target.store, distinct, None, None)
+    return touched.assign(..., touched.at[turns.reshape(places.shape)].add(change))
