@@ -6,6 +6,7 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from numpy.testing import assert_allclose
 
 import chaingrad as cg
+from chaingrad.lifting.running import run_twin
 
 STEP = 1e-6
 
@@ -33,8 +34,9 @@ def invertible(rng, shape):
 class Case:
     """One row of the table. With no `shapes`, the inputs get any shapes that broadcast."""
 
-    def __init__(self, f, *domains, shapes=None, name=None, reference=None):
+    def __init__(self, f, *domains, shapes=None, name=None, reference=None, keeps_float32=True):
         self.f, self.reference = f, reference or f
+        self.keeps_float32 = keeps_float32
         self.name = name or f.__name__
         self.domains = domains or [reals] * len(shapes[0])
         self.shapes = (
@@ -48,6 +50,16 @@ class Case:
 
     def arguments(self, rng, shapes):
         return [domain(rng, shape) for domain, shape in zip(self.domains, shapes, strict=True)]
+
+
+def as_written(f):
+    """`f` as `grad` runs it when it needs a twin."""
+
+    def run(*args):
+        given = [x for x in args if isinstance(x, cg.Value)]
+        return run_twin(f, args, {}, given) if given else f(*args)
+
+    return run
 
 
 def difference(f, args, directions):
@@ -96,7 +108,7 @@ def check(case, shapes, seed):
     singles = [cg.Value(x.astype(np.float32)) for x in args]
     single = f(*singles)
     single.backward(upstream)
-    assert single.dtype == np.float32
+    assert single.dtype == (np.float32 if case.keeps_float32 else np.float64)
     for a, b in zip(singles, values):
         assert a.grad.dtype == np.float32
         close(a.grad, b.grad, 2e-3)

@@ -11,8 +11,8 @@ erf = cg.Op(
     "erf", scipy.special.erf, lambda g, out, x: g * 2 / np.sqrt(np.pi) * np.exp(-(x**2)),
     latex=r"\operatorname{erf}({0})",
 )  # fmt: skip
-# Its rule is not traceable: NumPy cannot hand a Value to digamma.
-gammaln = cg.Op("gammaln", scipy.special.gammaln, lambda g, out, x: g * scipy.special.digamma(x))
+# Its rule is not traceable: NumPy cannot hand a Value to y1.
+y0 = cg.Op("y0", scipy.special.y0, lambda g, out, x: -g * scipy.special.y1(x))
 
 
 def test_a_users_op_gets_every_feature():
@@ -32,15 +32,15 @@ def test_a_users_op_gets_every_feature():
 
 def test_an_untraceable_rule_still_serves_first_derivatives():
     def f(x):
-        return np.where(x > 0, gammaln(x), 0)
+        return np.where(x > 0, y0(x), 0)
 
-    slope = scipy.special.digamma(3.0)
+    slope = -scipy.special.y1(3.0)
     assert_allclose(cg.grad(lambda x: f(x).sum())(np.array([0.0, 3.0])), [0, slope])
     assert_allclose(cg.jvp(f, (3.0,), (2.0,))[1], 2 * slope)
     v = cg.Value(3.0, name="v")
-    assert cg.explain(gammaln(v), v).value == slope
-    with pytest.raises(TypeError, match=r"psi|digamma"):
-        cg.hessian(gammaln)(3.0)
+    assert cg.explain(y0(v), v).value == slope
+    with pytest.raises(TypeError, match="y1"):
+        cg.hessian(y0)(3.0)
 
 
 def test_settings():

@@ -1,15 +1,35 @@
 """A row per operation. A new operation costs one row here."""
 
+import math
 import operator
 
 import numpy as np
+import scipy.linalg
+import scipy.sparse
+import scipy.spatial.distance
 import scipy.special
+import scipy.stats
 
 import chaingrad as cg
 from chaingrad import nn
 from chaingrad.ops.products import affine, linear
-from tests.harness import Case, above_one, invertible, nonzero, positive, reals, uniform, within_one
+from tests.harness import (
+    Case,
+    above_one,
+    as_written,
+    invertible,
+    nonzero,
+    positive,
+    reals,
+    uniform,
+    within_one,
+)
 
+SCOPE = {
+    "np": np, "cg": cg, "nn": nn, "la": np.linalg, "math": math, "sp": scipy.special, "sl": scipy.linalg,
+    "stats": scipy.stats, "sd": scipy.spatial.distance, "S": scipy.sparse.csr_matrix(np.arange(6.0).reshape(2, 3)),
+    "normal": scipy.stats.norm(1, 2), "normal3": scipy.stats.multivariate_normal(np.ones(3), np.eye(3) + 1),
+}  # fmt: skip
 MATRIX, CUBE = [[(3, 4)], [(1, 1)]], [[(2, 3, 4)], [(1, 2, 1)]]
 ANY = [[()], [(1,)], [(4,)], [(2, 3)], [(2, 1, 3)]]
 SQUARE = [[(1, 1)], [(3, 3)], [(2, 3, 3)]]
@@ -18,15 +38,15 @@ PRODUCTS = [[(3,), (3,)], [(2, 3), (3,)], [(3,), (3, 2)], [(2, 3), (3, 4)], [(2,
             [(2, 1, 2, 3), (3, 3, 2)], [(2, 1), (1, 3)]]  # fmt: skip
 
 
-def row(source, shapes, *domains):
+def row(source, shapes, *domains, twin=False, **options):
     """A row from an expression in x, y and z."""
     names = ", ".join("xyz"[: len(shapes[0])])
-    f = eval(f"lambda {names}: {source}", {"np": np, "cg": cg, "nn": nn, "la": np.linalg})
-    return Case(f, *domains, shapes=shapes, name=source)
+    f = eval(f"lambda {names}: {source}", dict(SCOPE))
+    return Case(as_written(f) if twin else f, *domains, shapes=shapes, name=source, **options)
 
 
-def rows(sources, shapes, *domains):
-    return [row(source.strip(), shapes, *domains) for source in sources.split(";")]
+def rows(sources, shapes, *domains, **options):
+    return [row(source.strip(), shapes, *domains, **options) for source in sources.split(";")]
 
 
 def gelu(x):
@@ -163,7 +183,94 @@ LOSSES = [
           "nn.softmax_cross_entropy(x.T, [1, 0, 2, 2])", [[(3, 4)]]),
 ]  # fmt: skip
 
-CASES = ELEMENTWISE + REDUCTIONS + SHAPES + ALGEBRA + LOSSES
+TALL_AND_WIDE = [[(3, 3)], [(4, 2)], [(2, 4)], [(2, 3, 2)]]
+HOLES = "np.where(np.arange(x.size).reshape(x.shape) % 5 == 1, np.nan, x)"
+
+
+def spread_out(rng, shape):
+    """A matrix whose eigenvalues and singular values are far apart."""
+    return 0.1 * reals(rng, shape) + np.eye(*shape[-2:]) * np.arange(1, shape[-1] + 1)
+
+
+def rising(rng, shape):
+    return np.cumsum(positive(rng, shape)) - 2
+
+
+MORE_NUMPY = [
+    *rows("la.eigh(x + x.mT)[1]; la.eigh(x + x.mT, 'U').eigenvalues; la.eigvalsh(np.tril(x)); la.matrix_power(x, 3);"
+          "la.matrix_power(x, -2); la.matrix_power(x, 0); la.cond(x)", SQUARE, spread_out),
+    *rows("la.svd(x, False)[0]; la.svd(x, full_matrices=False).Vh; la.svd(x)[1]; la.svd(x).U[..., :2]; la.svdvals(x);"
+          "la.svd(x, compute_uv=False); la.qr(x)[0]; la.qr(x).R; la.qr(x, 'r'); la.pinv(x); la.pinv(x, 0.75);"
+          "la.norm(x, 2, (-2, -1)); la.norm(x, -2, (-2, -1)); la.matrix_norm(x, ord='nuc')", TALL_AND_WIDE, spread_out),
+    *rows("la.svd(x)[0]; la.svd(x.T)[2][-1]", [[(3, 2)]], spread_out),
+    *rows("la.lstsq(x, y)[0]; la.lstsq(x, y, rcond=None)[3] * y.sum()", [[(4, 2), (4,)], [(2, 3), (2, 2)]], spread_out, reals),
+    row("la.lstsq(x, y)[1]", [[(4, 2), (4,)]], spread_out, reals),
+    *rows("la.multi_dot([y, x.T, x, x.T]); np.vecdot(x, y); la.vecdot(x.T, y, axis=0); la.matmul(x, y); la.outer(y, y) * x[0];"
+          "la.tensordot(x, y, axes=1); np.cross(x, y); la.cross(x.T, y[:, None], axis=0); np.add.outer(x, y); np.polyval(y, x);"
+          "np.trapezoid(x, y); np.block([[x, x], [y, y]]); np.insert(x, 1, y, 0); np.dstack([x, x * y]); np.meshgrid(x[0], y)[1] * x[0];"
+          "np.meshgrid(x[0], y, indexing='ij', sparse=True)[0] * y; np.broadcast_arrays(x, y)[1] * x; np.linspace(x, y, 4);"
+          "np.select([x > 1, x > 0], [y, x * y], x); np.fmax(x, y); np.fmin(x, y); np.copysign(x, y) * y; np.fmod(x, y);"
+          "np.logaddexp2(x, y); np.heaviside(x, y) * x * y; np.logspace(x[0, 0], y[0], 3); np.correlate(x.ravel(), y);"
+          "np.correlate(y[:2], x.ravel(), 'same'); np.correlate(y, x.ravel(), 'full')", [[(2, 3), (3,)]], nonzero, nonzero),
+    *[row(f"np.{f.__name__}.outer(x, y) + x[:, None] * y", [[(2,), (3,)]], positive, positive) for f in (
+        np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum, np.hypot, np.arctan2, np.less,
+    )],
+    *rows("la.vector_norm(x); la.vector_norm(x, axis=(0, 2), ord=3, keepdims=True); np.matrix_transpose(x); la.matrix_transpose(x);"
+          "la.diagonal(x); la.trace(x, offset=1); np.add.reduce(x); np.multiply.reduce(x, 1); np.maximum.reduce(x, None);"
+          "np.minimum.reduce(x, -1, keepdims=True); np.logaddexp.reduce(x); np.add.accumulate(x); np.multiply.accumulate(x, 2);"
+          "np.maximum.accumulate(x, 2); np.minimum.accumulate(x, 1); np.median(x); np.median(x, 1, keepdims=True); np.ptp(x, 2);"
+          "np.percentile(x, 30, (0, 2)); np.delete(x, 1, 2); np.delete(x, [0, 0, 3]); np.rot90(x); np.rollaxis(x, 2); np.fliplr(x);"
+          "np.flipud(x); np.resize(x, (5, 7)); np.hsplit(x, 3)[1]; np.vsplit(x, 2)[0]; np.dsplit(x, [1])[1]; np.atleast_3d(x[0]);"
+          "np.diagflat(x[0, 0], 1); np.lib.stride_tricks.sliding_window_view(x, (2, 2), (1, 2)); np.trapezoid(x, dx=0.5, axis=0);"
+          "np.gradient(x)[1]; np.gradient(x, 0.5, axis=2, edge_order=2); np.sinc(x); np.real(x); np.conj(x) + np.imag(x);"
+          "np.polyder(x[0, 0], 2)", [[(2, 3, 4)]]),
+    *rows(";".join(f"np.nan{f}({HOLES}, {axis})" for f in ("sum", "prod", "max", "min", "mean", "var", "std", "median") for axis in (None, 1))
+          + f"; np.nancumsum({HOLES}); np.nancumprod({HOLES}, 0); np.nan_to_num({HOLES}); np.nanpercentile({HOLES}, 20);"
+          f"np.nanquantile({HOLES}, 0.4, 1); np.nanvar({HOLES}, ddof=1); np.quantile(x, [0, 0.3], 0)", [[(3, 4)]]),
+    *rows("np.cov(x); np.cov(x[0], x[1], bias=True); np.cov(x, rowvar=False, aweights=x[:, 0] ** 2); np.corrcoef(x);"
+          "np.float_power(x, 2)", [[(3, 4)]], keeps_float32=False),
+    *rows("np.interp(x, y, y**2); np.interp(x, y, np.sin(y), left=x[0], right=2.0)", [[(5,), (4,)]], reals, rising, keeps_float32=False),
+    *rows("np.gradient(x, y); np.gradient(x, y, edge_order=2); np.polyfit(y, x, 1); np.vander(x, 3) * y[0]", [[(4,), (4,)]], reals, rising),
+    row("np.bincount([0, 2, 0], x, 4)", [[(3,)]]),
+    *(rows("np.cumulative_sum(x, axis=1, include_initial=True); np.cumulative_prod(x[0]); np.unstack(x)[1]", [[(2, 3)]]) * hasattr(np, "unstack")),
+]  # fmt: skip
+
+SCIPY = [
+    *rows("sp.expit(x); sp.log_expit(x); sp.erf(x); sp.erfc(x); sp.ndtr(x); sp.log_ndtr(x)", ANY),
+    *rows("sp.logit(x); sp.ndtri(x); sp.erfinv(x)", [[(3,)]], uniform(0.1, 0.9)),
+    *rows("sp.gamma(x); sp.gammaln(x); sp.digamma(x); sp.gamma(x / 4 - 1)", [[()], [(3,)]], positive),
+    *rows("sp.betaln(x, y); sp.beta(x, y); sp.xlogy(x, y); sp.xlog1py(x, y)", [[(2, 3), (3,)]], positive, positive),
+    *rows("sp.logsumexp(x); sp.logsumexp(x, 1, keepdims=True); sp.logsumexp(x, 0, x**2); sp.softmax(x); sp.softmax(x, 1);"
+          "sp.log_softmax(x, 0); sp.polygamma(1, x * x + 1); sd.cdist(x, x[:2] + 1); sd.cdist(x, x, 'sqeuclidean'); sd.squareform(sd.pdist(x));"
+          "sl.block_diag(x, x[0]); sl.toeplitz(x[0]); sl.circulant(x[0]); sl.hankel(x[0]); sl.norm(x); sl.svdvals(x); sl.svd(x)[2]; sl.pinv(x);"
+          "sl.expm(x); sl.inv(x); sl.det(x); sl.cholesky(x @ x.T); sl.cholesky(x @ x.T, lower=True, check_finite=False);"
+          "sl.eigh(x + x.T)[1] ** 2; sl.eigh(x + x.T, lower=False)[1] ** 2; sl.eigvalsh(x + x.T); sl.eigh(x + x.T, x @ x.T + np.eye(3, dtype=x.dtype) * 9)[1];"
+          "sl.eigh(x + x.T, eigvals_only=True, subset_by_index=[0, 1])", [[(3, 3)]], spread_out, twin=True),
+    *rows("sl.solve(x, y); sl.solve(x @ x.T, y, assume_a='pos'); sl.solve(x, y, assume_a='sym', lower=True); sl.solve_triangular(x, y);"
+          "sl.solve_triangular(x, y, 'T', lower=True); sl.solve_triangular(x, y, unit_diagonal=True);"
+          "sl.cho_solve(sl.cho_factor(x @ x.T), y); sl.cho_solve(sl.cho_factor(x @ x.T, True), y)",
+          [[(3, 3), (3,)], [(3, 3), (3, 2)]], spread_out, reals, twin=True),
+    *rows("stats.norm.pdf(x, y[0], y); stats.norm.logpdf(x, loc=y, scale=2); stats.norm.cdf(x, scale=y); stats.norm(y, y).logpdf(x);"
+          "stats.norm.logcdf(x * y); stats.norm.sf(x, y); stats.norm.logsf(x, y); stats.norm.ppf(y / 4, x);"
+          "normal.pdf(x) + normal.logpdf(x) + normal.cdf(y) + normal.logcdf(y) + normal.sf(x) + normal.logsf(x) + normal.ppf(y / 4);"
+          "stats.multivariate_normal.logpdf(x, y, np.diag(y) + 0.2); stats.multivariate_normal.pdf(x[0], cov=np.diag(y));"
+          "stats.multivariate_normal(y, y[0]).logpdf(x); stats.multivariate_normal.logpdf(x[0], y[0], y[1])",
+          [[(2, 3), (3,)]], reals, positive, twin=True),
+    *rows("normal3.pdf(x) * normal3.logpdf(y); S @ x.T @ x + S.dot(y)[0]; S * y + (x.T @ S).sum()", [[(2, 3), (3,)]], twin=True, keeps_float32=False),
+]  # fmt: skip
+
+IN_A_TWIN = [
+    *rows("np.array([[x[0], 1.0 * x[1]], x[1:]]); np.asarray([x, x]).T; np.asanyarray(x[0]) * x; np.ascontiguousarray([x, x]); np.asfortranarray([x, x]);"
+          "np.array(x, ndmin=3); np.full((2, 3), x[0]); np.fromiter((v * v for v in x), x.dtype); np.r_[x, x[0]]; np.c_[x, x * x];"
+          "np.float32(x[0]).astype(x.dtype) * 0 + x * np.isscalar(x[0]) * np.iterable(x); np.sum([v * v for v in x]); la.norm([x[0], x[1]])",
+          [[(3,)]], twin=True),
+    *rows(";".join(f"math.{f}(x[0])" for f in "exp exp2 expm1 log log2 log10 log1p sqrt cbrt sin cos tan sinh cosh tanh fabs degrees radians asin acos atan asinh atanh erf erfc gamma lgamma".split())  # noqa: SIM905
+          + "; math.acosh(x[0] + 1); math.atan2(*x); math.pow(*x); math.log(*x); math.hypot(*x, 1); math.copysign(*x); math.fmod(*x);"
+          "float(x[0]) * np.float64(x[1]); math.dist(x, [1, 2]); math.fsum(float(v) for v in x) * math.prod(x); float(x[0]) + round(x[1], 1)",
+          [[(2,)]], uniform(0.3, 0.9), twin=True, keeps_float32=False),
+]  # fmt: skip
+
+CASES = ELEMENTWISE + REDUCTIONS + SHAPES + ALGEBRA + LOSSES + MORE_NUMPY + SCIPY + IN_A_TWIN
 
 # These have no derivative, and give what NumPy gives.
 PLAIN = rows(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 import sympy
 from numpy import inf, nan
 from numpy import linalg as la
@@ -86,6 +87,12 @@ GRADIENTS = {
     "huge arctan2": (lambda v: np.arctan2(v[0], v[1]), [1e200, 1e200], [5e-201, -5e-201]),
     "extreme norms": (lambda x: la.norm(x, axis=1), [[3e200, 4e200], [3e-200, 4e-200]], [[0.6, 0.8]] * 2),
     "huge std": (np.std, [1e200, -1e200], [0.5, -0.5]),
+    "log_ndtr tail": (scipy.special.log_ndtr, [-1e8, 30], [1e8, np.exp(-450) / np.sqrt(2 * np.pi)]),
+    "xlogy at 0": (lambda p: scipy.special.xlogy([0.0, 2.0], p), [0, 4], [0, 0.5]),
+    "sinc at 0": (np.sinc, [0, 1e-9], [0, -(np.pi**2) / 3e9]),
+    "nanmean": (np.nanmean, [1, nan, 3], [0.5, 0, 0.5]),
+    "nanstd": (lambda w: np.nanstd(w * [1, 0, 1] + [0, nan, 0]), [1, 5, 3], [-0.5, 0, 0.5]),
+    "nanmedian": (np.nanmedian, [4, nan, 3, 1], [0, 0, 1, 0]),
     "arcsin near 1": (np.arcsin, 1 - 2.0**-40, (2.0**-39 - 2.0**-80) ** -0.5),
 }  # fmt: skip
 
@@ -179,13 +186,58 @@ def test_extreme_values():
     assert np.isnan([cg.relu(nan), cg.step(nan), cg.logsumexp([0, nan])]).all()
 
 
-@pytest.mark.parametrize("order", [2, -2, "nuc"])
-def test_spectral_norms(order, rng):
-    a = rng.normal(size=(3, 4))
-    assert cg.gradcheck(lambda a: la.norm(a, order), a)
-    assert la.norm(cg.Value(a), order).data == pytest.approx(la.norm(a, order))
-    with pytest.raises(TypeError, match="first derivatives only"):
-        cg.hessian(lambda a: la.norm(a, order))(a)
+TIED = np.diag([2.0, 2.0, 5.0])
+TURN = la.qr(np.random.default_rng(0).normal(size=(3, 3))).Q
+WEIGHTS = np.arange(9.0).reshape(3, 3)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("a", [TIED, TURN @ TIED @ TURN.T], ids=["exact", "to rounding"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        la.eigvalsh,
+        lambda a: la.eigh(a)[0],
+        lambda a: la.svdvals(a)[::-1],
+        lambda a: la.svd(a)[1][::-1],
+    ],
+)
+def test_repeated_values_give_the_true_derivative_or_nan(a, values):
+    top = la.eigh(a)[1][:, 2]
+    assert_allclose(cg.grad(lambda a: np.log(values(a)).sum())(a), la.inv(a), atol=1e-14)
+    assert_allclose(cg.grad(lambda a: values(a)[2])(a), np.outer(top, top), atol=1e-14)
+    assert np.isnan(cg.grad(lambda a: values(a)[0])(a)).any()
+    tangent = cg.jvp(values, (a,), (WEIGHTS + WEIGHTS.T,))[1]
+    assert np.isnan(tangent[:2]).all() and tangent[2] == pytest.approx(2 * top @ WEIGHTS @ top)
+    assert np.isnan(cg.hessian(lambda a: np.sum(values(a) ** 2))(a)).any()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("vectors", [lambda a: la.eigh(a)[1], lambda a: la.svd(a)[0][:, ::-1]])
+def test_only_the_vectors_of_repeated_values_have_no_derivative(vectors):
+    def projection(a, i):
+        return vectors(a + a.T)[:, i] @ WEIGHTS @ vectors(a + a.T)[:, i]
+
+    a = TURN @ TIED @ TURN.T / 2
+    assert_allclose(cg.grad(projection)(a, 2), cg.numerical_grad(projection)(a, 2), atol=1e-7)
+    assert np.isnan(cg.grad(projection)(a, 0)).all()
+
+
+@pytest.mark.parametrize("rcond", [1e-13, 1e-5])
+def test_pseudo_inverse_of_a_matrix_of_low_rank(rcond):
+    def f(x):
+        return np.sum(la.pinv(np.outer(x, [1.0, 2, 3]), rcond) * WEIGHTS)
+
+    assert_allclose(cg.grad(f)(TURN[0]), cg.numerical_grad(f)(TURN[0]), rtol=1e-7)
+
+
+@pytest.mark.parametrize("factor", [la.cholesky, lambda a: la.eigh(a)[1]])
+def test_a_matrix_of_which_only_one_triangle_is_filled(factor):
+    def f(a):
+        return np.sum(WEIGHTS * factor(a) ** 2)
+
+    lower = np.tril(TURN @ np.diag([1.0, 2, 5]) @ TURN.T)
+    assert_allclose(cg.grad(f)(lower), cg.numerical_grad(f)(lower), atol=1e-7)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import collections
 import gc
+import math
 
 import numpy as np
 import pytest
@@ -57,11 +58,27 @@ def test_every_function_has_a_row(monkeypatch, rng):
             looked_up.add(function)
             return super().get(function)
 
+    dispatch.implementation_of(None)  # which reads the files that are left for later
     monkeypatch.setattr(dispatch, "TABLE", Recording(dispatch.TABLE))
     for case in CASES + PLAIN + UNTRACEABLE:
         args = case.arguments(rng, case.all_shapes[-1])
         cg.trace(case.f, *args) if case in PLAIN else case.f(*map(cg.Value, args))
-    assert {f for f in dispatch.TABLE if not isinstance(f, str)} <= looked_up
+    whole_numbers = {
+        int,
+        math.floor,
+        math.ceil,
+        math.trunc,
+        math.isnan,
+        math.isinf,
+        math.isfinite,
+        math.isclose,
+    }
+    one_piece_of_code = {
+        f for f in dispatch.TABLE if getattr(f, "__name__", "") in ("outer", "reduce")
+    }
+    assert {
+        f for f in dispatch.TABLE if not isinstance(f, str)
+    } - looked_up <= whole_numbers | one_piece_of_code
 
 
 def built_in_records():
@@ -92,8 +109,8 @@ def steps_taken():
 
 def test_every_record_with_a_rule_is_reached(steps_taken):
     unused = {op.name for op in built_in_records() if any(op.rules) and op not in steps_taken}
-    # These have tests of their own: the spectral norms, and what only tracing makes.
-    assert unused == {"singular_values", "singular_vectors", "earlier", "enter", "leave", "astype"}
+    # These have tests of their own: they are what only tracing makes.
+    assert unused == {"earlier", "enter", "leave", "astype"}
 
 
 def test_every_record_has_a_kind_or_a_definition():

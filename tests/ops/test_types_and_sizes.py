@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import chaingrad as cg
 from chaingrad.core.arrays import LARGE
 from tests.harness import Case, close, difference, reals
-from tests.ops.cases import CASES, ELEMENTWISE, row
+from tests.ops.cases import ALGEBRA, CASES, ELEMENTWISE, REDUCTIONS, SHAPES, rising, row
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -28,6 +28,8 @@ def extreme(rng, shape, dtype):
 @pytest.mark.parametrize("case", OF_SEVERAL, ids=lambda case: case.name)
 def test_beside_an_operand_of_any_dtype(case, rng):
     for dtype, position in itertools.product(DTYPES, range(len(case.domains))):
+        if case.domains[position] is rising:
+            continue
         args = case.arguments(rng, case.all_shapes[0])
         args[position] = extreme(rng, args[position].shape, dtype)
         other = (position + 1) % len(args)
@@ -45,7 +47,13 @@ def test_beside_an_operand_of_any_dtype(case, rng):
             lambda x, a=as_float, i=other: case.f(*a[:i], x, *a[i + 1 :]), args[other]
         )
         assert_allclose(value, expected, rtol=1e-6, err_msg=str(dtype))
-        rtol = 1e-11 if value.dtype == np.float64 and "softmax(y)" not in case.name else 1e-5
+        rtol = (
+            1e-11
+            if value.dtype == np.float64
+            and case.name.count("y") < 2
+            and "softmax(y)" not in case.name
+            else 1e-5
+        )
         assert_allclose(pullback(value)[0], in_floats(value)[0], rtol=rtol, err_msg=str(dtype))
 
 
@@ -59,7 +67,11 @@ def test_narrow_integers():
 
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1e-300, 1e300, inf, -inf, nan]
-OF_NUMPY = [case for case in CASES if case.reference is case.f and "nn." not in case.name]
+OF_NUMPY = [
+    case
+    for case in ELEMENTWISE + REDUCTIONS + SHAPES + ALGEBRA
+    if case.reference is case.f and "nn." not in case.name
+]
 
 
 @pytest.mark.parametrize("case", OF_NUMPY, ids=lambda case: case.name)

@@ -77,9 +77,9 @@ def test_results_share_no_memory():
 @pytest.mark.parametrize(
     ("f", "words"),
     [
-        (lambda x: x if x.sum() > 0 else -x, "branch"), (lambda x: x[0].item(), "item"),
-        (lambda x: x.data, "data"), (lambda x: float(x[0]), "float"), (np.asarray, "array"),
-        (lambda x: x[x > 0], "shape depends on the data"), (np.median, "median"),
+        (lambda x: x if x.sum() > 0 else -x, "branch"),
+        (lambda x: x.data, "data"), (lambda x: int(x[0]), "int"),
+        (lambda x: x[x > 0], "shape depends on the data"), (np.unique, "unique"),
         (lambda x: np.where(x > 0), "where"), (lambda x: range(x.argmax()), "count"),
         (lambda x: x.sum().backward(), "cg.grad"), (lambda x: x.grad, "cg.grad"),
         (lambda x: setattr(x, "data", 0), "arguments"),

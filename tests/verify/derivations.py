@@ -33,8 +33,8 @@ def both(dW, delta):
 
 
 def opaque(f):
-    """The same function, but untraceable."""
-    return lambda x: float(f(np.asarray(x)))
+    """`f` as compiled code has it: it takes nothing but plain numbers."""
+    return lambda x: f(np.frombuffer(np.ascontiguousarray(x).tobytes()).reshape(np.shape(x))[()])
 
 
 def recurrence(a, xs):

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import chaingrad as cg
 from chaingrad import nn
+from tests.verify.derivations import opaque
 
 W, X = np.array([1.0, 2.0]), np.array([3.0, -1.0])
 
@@ -115,10 +116,10 @@ def test_numbers_from_paper():
     assert causes == ["sign", "factor", "unknown"]
 
 
-@pytest.mark.parametrize("wrap", [lambda y: y, float], ids=["traced", "untraced"])
+@pytest.mark.parametrize("wrap", [lambda f: f, opaque], ids=["traced", "untraced"])
 def test_symmetric(wrap):
     def log_det(S):
-        return wrap(2 * np.log(np.diag(np.linalg.cholesky(S))).sum())
+        return wrap(lambda S: 2 * np.log(np.diag(np.linalg.cholesky(S))).sum())(S)
 
     S, options = np.array([[2.0, 0.5], [0.5, 1.0]]), cg.CheckOptions(symmetric=["S"])
     assert cg.check_gradient(log_det, lambda S: np.linalg.inv(S), S=S, options=options)
@@ -160,9 +161,9 @@ def test_a_step_named_in_a_loop_is_stacked():
     [
         (lambda x: x + np.random.default_rng().normal(), 1.0, "random"),
         (lambda x: np.log(x), -1.0, "domain"), (lambda x: math.log(x), -1.0, "domain"),
-        (lambda x: round(float(x), 3), 1.0, "noisy"),
-        (lambda x: x + 0.1 * math.sin(1e13 * x), 1.0, "noisy"),
-        (lambda x: 1e20 + float(x), 1.0, "noisy"),
+        (opaque(lambda x: round(x, 3)), 1.0, "noisy"),
+        (opaque(lambda x: x + 0.1 * math.sin(1e13 * x)), 1.0, "noisy"),
+        (opaque(lambda x: 1e20 + x), 1.0, "noisy"),
         (lambda x: x.sum(), np.zeros(0), "empty"),
         (lambda x: 1 / (1 + np.exp(x)), 1000.0, "NaN"),
     ],
@@ -214,7 +215,9 @@ def test_bad_calls(call, words):
 
 
 def test_finite_differences_stay_inside_the_domain():
-    assert cg.check_gradient(lambda x: math.sqrt(1 - x), lambda x: -0.5 / math.sqrt(1 - x), 0.9999)
+    assert cg.check_gradient(
+        opaque(lambda x: math.sqrt(1 - x)), lambda x: -0.5 / math.sqrt(1 - x), 0.9999
+    )
     assert np.isnan(cg.numerical_grad(math.sqrt)(0.0))
 
 
@@ -311,7 +314,7 @@ def test_tiny_inputs_do_not_hide_a_missing_slope(weights, data):
 @pytest.mark.parametrize(
     ("function", "hand"),
     [(lambda x: 1e6 * x[0] + x[1], lambda x: np.float32([1e6, -0.5])), (lambda x: 1e6 * x[0] + x[1], np.float32([1e6, -0.5])),
-     (lambda x: 1e6 + 1e-9 * np.sum(x**2), lambda x: np.zeros(2)), (lambda x: 1e6 + 1e-12 * math.fsum(x**2), lambda x: np.zeros(2))],
+     (lambda x: 1e6 + 1e-9 * np.sum(x**2), lambda x: np.zeros(2)), (opaque(lambda x: 1e6 + 1e-12 * math.fsum(x**2)), lambda x: np.zeros(2))],
 )  # fmt: skip
 def test_a_large_number_nearby_excuses_nothing(function, hand):
     assert not cg.check_gradient(function, hand, W)

@@ -15,6 +15,7 @@ from chaingrad.core.node import Node
 from chaingrad.core.sites import is_users_frame
 
 _PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])
+_TYPE_TESTS = {"isinstance", "isscalar", "__class__"}
 _ASKING_FOR_OTHERS = (np.isscalar.__code__, type(Iterable).__instancecheck__.__code__)  # type: ignore[attr-defined]
 
 
@@ -51,10 +52,11 @@ def cannot_follow(node: Node, message: str) -> CannotFollow:
     return error
 
 
-def is_type_test_by_user(frame: FrameType | None) -> bool:
-    while frame is not None and frame.f_code in _ASKING_FOR_OTHERS:
+def is_type_test_by_user(frame: Any) -> bool:
+    """NumPy's compiled code asks too, from a frame of the user's that need not mention it."""
+    if frame.f_code in _ASKING_FOR_OTHERS:
         frame = frame.f_back
-    return frame is not None and is_users_frame(frame)
+    return not _TYPE_TESTS.isdisjoint(frame.f_code.co_names) and is_users_frame(frame)
 
 
 def is_formatting(frame: FrameType) -> bool:

@@ -36,6 +36,8 @@ _OTHER_VIEWS = {
     np.atleast_3d, np.lib.stride_tricks.sliding_window_view,
 }  # fmt: skip
 _AS_ARRAY = {np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray}
+# What is left in unused memory could be NaN, and would differ from run to run.
+_FILLED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 _ITERATING = {math.fsum, math.prod, np.fromiter}
 _TAKING_SEQUENCES = {
     np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block,
@@ -105,6 +107,7 @@ def has_nodes(x: Any) -> bool:
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call a library's `function` as a twin's code does."""
     known = function if type(function).__hash__ else None  # type: ignore[truthy-function]
+    function = _FILLED.get(known, function)
     if (
         args
         and type(args[0]) is arrays.Writable
@@ -121,13 +124,14 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     held = any(x.store.held if type(x) is arrays.Writable else x.ndim for x in followed)
     run = MODE.get().run
     refusal = run and run.refusal
-    try:
-        result = (
-            _on_values(known, args, kwargs) if followed and known else function(*args, **kwargs)
-        )
-    except Exception as error:
-        blame(function, error, run.refusal if run and run.refusal is not refusal else None)
-        raise
+    if followed and (covered := _covered(known, args)):
+        result = dispatch(*covered, kwargs)
+    else:
+        try:
+            result = function(*args, **kwargs)
+        except Exception as error:
+            blame(function, error, run.refusal if run and run.refusal is not refusal else None)
+            raise
     if isinstance(result, Node):
         if known in _AS_ARRAY or known is np.array:  # even with no axes, that is an array
             return arrays.Writable(Store(result, held=held))
@@ -149,7 +153,7 @@ def _view(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return array.moved(lambda x: function(x, *rest, **options), on_values)
 
 
-def _on_values(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+def _covered(function: Any, args: list[Any]) -> tuple[Any, tuple[Any, ...]] | None:
     """NumPy asks a Value about only some of its functions, and SciPy about almost none."""
     if isinstance(function, MethodType) and implementation_of(function.__func__):
         function, args = function.__func__, [function.__self__, *args]
@@ -158,10 +162,10 @@ def _on_values(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     ):
         function, args = type(function).__call__, [function, *args]
     elif implementation_of(function) is None:
-        return function(*args, **kwargs)
+        return None
     if function not in _TAKING_SEQUENCES and package_of(function) != "scipy":
         args = [tensor(x) if type(x) in (list, tuple) and has_nodes(x) else x for x in args]
-    return dispatch(function, tuple(args), kwargs)
+    return function, tuple(args)
 
 
 _SEVERAL = (np.atleast_1d, np.atleast_2d, np.atleast_3d)
@@ -203,7 +207,7 @@ class Foreign(StandIn):
     """Whatever is done to it is done to `thing`, through `call`."""
 
     __slots__ = ("__dict__", "thing")
-    _rank = 3
+    _rank = 4
     __array_priority__, __pandas_priority__ = 100, 6000
 
     def __init__(self, thing: Any) -> None:

@@ -26,7 +26,7 @@ def module_of(thing: Any) -> str:
         )
     if isinstance(thing, BuiltinMethodType) and thing.__self__ is not None:
         return thing.__module__ or module_of(thing.__self__)
-    compiled = callable(thing) and type(thing).__new__ is not object.__new__
+    compiled = callable(thing) and not isinstance(type(thing).__call__, FunctionType)
     named = getattr(thing, "__module__", None) if compiled or isinstance(thing, type) else None
     return str(named or type(thing).__module__)
 
@@ -36,16 +36,19 @@ def package_of(thing: Any) -> str:
 
 
 def is_foundation(thing: Any) -> bool:
-    package = package_of(thing)
-    if package not in sys.stdlib_module_names:
-        return package in _FOUNDATIONS
-    return _file_of(package).startswith(_STANDARD_LIBRARY) or not _file_of(package)  # or a namesake
+    return _origin(package_of(thing))[0]
 
 
 def is_installed(thing: Any) -> bool:
-    package = package_of(thing)
-    return package != "__main__" and not _INSTALLED.isdisjoint(_file_of(package).split(os.sep))
+    return _origin(package_of(thing))[1]
 
 
-def _file_of(package: str) -> str:
-    return getattr(sys.modules.get(package), "__file__", None) or ""
+@functools.cache
+def _origin(package: str) -> tuple[bool, bool]:
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    # A user's own file may have a name from the standard library.
+    standard = package in sys.stdlib_module_names and (
+        not file or file.startswith(_STANDARD_LIBRARY)
+    )
+    installed = package != "__main__" and not _INSTALLED.isdisjoint(file.split(os.sep))
+    return standard or package in _FOUNDATIONS, installed

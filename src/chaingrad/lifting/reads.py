@@ -23,7 +23,7 @@ import numpy as np
 from chaingrad.core.arrays import identical
 from chaingrad.core.node import Node, data_of
 from chaingrad.lifting.copying import codes, contents_of
-from chaingrad.lifting.origins import is_foundation, package_of
+from chaingrad.lifting.origins import is_foundation, is_installed, package_of
 from chaingrad.nests import is_module
 
 # Code that mentions one of these may read any attribute.
@@ -72,6 +72,7 @@ class Reads:
         self._owners: list[tuple[Any, set[str]]] = []  # with the attributes not yet followed
         self._threads, self._reflects = threads, False
         self._unvisited = list(roots)
+        self._package, self._only_to_undo = package_of(self._unvisited[0]), only_to_undo
         while self._unvisited:
             while self._unvisited:
                 self._visit(self._unvisited.pop())
@@ -136,7 +137,7 @@ class Reads:
                 self._unvisited += [vars(kind).get(name) for kind in x.__mro__ for name in _MAKERS]
         elif hasattr(type(x), "__array__") and is_foundation(type(x)):
             self._holders.append(x)
-        else:
+        elif not (self._only_to_undo and is_installed(x) and not is_foundation(x)):
             self._visit_object(x)
 
     def _visit_class(self, x: type) -> None:
@@ -158,6 +159,12 @@ class Reads:
         names = {name for code in codes(f.__code__) for name in code.co_names}
         self._names |= names
         if is_foundation(f):
+            return
+        if is_installed(f) and package_of(f) != self._package:
+            # Its settings and its helpers count, but not the rest of the world that it knows.
+            for name in () if self._only_to_undo else names & f.__globals__.keys():
+                if not isinstance(f.__globals__[name], type | ModuleType):
+                    self._watch_name(f.__globals__, name)
             return
         self._writes |= any(map(_writes, codes(f.__code__)))
         self.asks_for_types |= any(map(_asks_for_types, codes(f.__code__)))
@@ -195,7 +202,7 @@ class Reads:
                 self._watch(operator.attrgetter("training"), x)
 
     def _follow(self, owner: Any, name: str) -> None:
-        if isinstance(owner, type) and is_foundation(owner):
+        if isinstance(owner, type) and (is_foundation(owner) or is_installed(owner)):
             self._unvisited.append(vars(owner)[name])
         elif isinstance(getattr(type(owner), name, None), MemberDescriptorType):
             self._watch(lambda name: getattr(owner, name, None), name)

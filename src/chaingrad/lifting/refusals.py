@@ -35,8 +35,6 @@ def blame(function: Any, error: Exception, refusal: CannotFollow | None) -> None
     if refusal is None or module.startswith("chaingrad") or getattr(refusal, "is_placed", False):
         return
     advice = next((text for start, text in _ADVICE.items() if module.startswith(start)), None)
-    if advice is None and "cg.Op" in str(refusal):
-        return
     name = name_of(function) if hasattr(function, "__name__") else type(function).__name__
     advice = advice or "Write it with the NumPy that is covered, or"
     refusal.args = (f"chaingrad cannot follow a gradient through {name}. {advice} {_OWN_RULE}.",)

@@ -263,6 +263,14 @@ class Writable(Surface):
         return self.moved(np.transpose)
 
     @property
+    def data(self) -> Any:
+        return self.value().data
+
+    @data.setter
+    def data(self, data: Tensor) -> None:
+        self.value().data = data
+
+    @property
     def flat(self) -> Flat:
         return Flat(self)
 
@@ -300,9 +308,9 @@ class Writable(Surface):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name in ("real", "conj", "conjugate"):
-            return self if name == "real" else self.copy
-        if name in ("data", "detach", "name", "requires_grad"):  # a Value's own
+        if name in ("conj", "conjugate"):
+            return self.copy
+        if not hasattr(np.ndarray, name):  # a Value's own
             return getattr(self.value(), name)
         if not callable(getattr(np.ndarray, name)):
             return getattr(np.empty_like(self.view, self.dtype), name)

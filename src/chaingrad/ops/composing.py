@@ -92,6 +92,14 @@ def _holds_stand_ins(x: Any) -> bool:
     return any(map(_holds_stand_ins, x)) if type(x) in (list, tuple) else isinstance(x, StandIn)
 
 
+def in_one_type(*items: Any) -> list[Tensor]:
+    """As floats of the type that NumPy would compute with them in."""
+    tensors = list(map(tensor, items))
+    typed = [x.dtype for x, item in zip(tensors, items) if type(item) not in (int, float)]
+    dtype = float_type(np.result_type(*typed or [float]))
+    return [x if x.dtype == dtype else structure.cast(x, dtype) for x in tensors]
+
+
 def as_rows(x: Tensor, axes: Shape) -> Tensor:
     """`x` with `axes` merged into one last axis."""
     if axes == (x.ndim - 1,):

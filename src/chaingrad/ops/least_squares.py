@@ -12,7 +12,7 @@ from chaingrad.core.dispatch import TABLE, implements
 from chaingrad.core.record import Record, StandIn
 from chaingrad.core.structure import kept
 from chaingrad.core.structure import swap_last_axes as T
-from chaingrad.ops.composing import as_rows, axes_of, floats, kernel, tensor
+from chaingrad.ops.composing import as_rows, axes_of, floats, in_one_type, kernel, tensor
 from chaingrad.ops.linalg import inverse_or_nan
 
 
@@ -67,7 +67,7 @@ def pinv(a: Tensor, rcond: float | None = None, *, rtol: float | None = None) ->
 
 @implements(np.linalg.lstsq)
 def lstsq(a: Tensor, b: Tensor, rcond: float | None = None) -> tuple[Any, ...]:
-    a, b = floats(a, "lstsq"), floats(b, "lstsq")
+    a, b = in_one_type(a, b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise np.linalg.LinAlgError(f"lstsq cannot solve shape {a.shape} for shape {b.shape}.")
     eps = np.finfo(a.dtype).eps

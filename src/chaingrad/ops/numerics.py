@@ -12,7 +12,7 @@ from chaingrad.core.arithmetic import flat, identity, passes
 from chaingrad.core.arrays import Axis, Tensor
 from chaingrad.core.dispatch import TABLE, implements
 from chaingrad.core.record import Kind, Record
-from chaingrad.ops.composing import floats, kernel, on_axis, tensor
+from chaingrad.ops.composing import floats, in_one_type, kernel, on_axis, tensor
 from chaingrad.ops.elementwise import LN2, ufunc
 from chaingrad.ops.probabilities import logsumexp
 
@@ -50,7 +50,7 @@ def polyder(p: Tensor, m: int = 1) -> Tensor:
 
 @implements(np.polyfit)
 def polyfit(x: Tensor, y: Tensor, deg: int) -> Tensor:
-    powers = np.vander(floats(x, "polyfit"), deg + 1)
+    powers = np.vander(in_one_type(x, y)[0], deg + 1)
     scale = np.linalg.norm(powers, axis=0)
     return (np.linalg.lstsq(powers / scale, tensor(y))[0].T / scale).T
 
@@ -82,7 +82,7 @@ def gradient(f: Tensor, *varargs: Tensor, axis: Axis = None, edge_order: int = 1
 def _slopes(spacing: Tensor, edge_order: int, f: Tensor) -> Tensor:
     """The slope of the parabola through each point and its neighbours."""
     steps = (
-        np.diff(tensor(spacing))
+        np.diff(in_one_type(spacing, f)[0])
         if np.ndim(spacing)
         else spacing * np.ones(f.shape[-1] - 1, f.dtype)
     )
@@ -149,6 +149,10 @@ def _sinc_slope(x: Tensor, order: int) -> Tensor:
     return np.where(np.abs(x) < 2, series, closed)
 
 
+def _ignoring_nan(pick: np.ufunc) -> Callable[..., Tensor]:
+    return lambda x, y: np.where(np.isnan(x), y, np.where(np.isnan(y), x, pick(x, y)))
+
+
 _sinc: Record = Record(
     "sinc",
     Kind.ELEMENTWISE,
@@ -162,10 +166,11 @@ TABLE[np.real], TABLE[np.conjugate], TABLE[np.imag] = (
     lambda val: np.zeros_like(val),
 )
 TABLE[np.float_power] = lambda x, y: tensor(x).astype(np.float64) ** y
-TABLE[np.logaddexp2] = lambda x, y: np.logaddexp(x * LN2, y * LN2) / LN2
-TABLE[np.fmax] = lambda x, y: np.where(np.isnan(x), y, np.where(np.isnan(y), x, np.maximum(x, y)))
-TABLE[np.fmin] = lambda x, y: -np.fmax(np.negative(x), np.negative(y))
-TABLE[np.copysign] = lambda x, y: np.where(np.signbit(y), -np.abs(x), np.abs(x))
+TABLE[np.logaddexp2] = lambda *both: np.logaddexp(*[x * LN2 for x in in_one_type(*both)]) / LN2
+TABLE[np.fmax], TABLE[np.fmin] = _ignoring_nan(np.maximum), _ignoring_nan(np.minimum)
+TABLE[np.copysign] = lambda x, y: (
+    np.abs(x := in_one_type(x, y)[0]) * np.where(np.signbit(y), -1, 1).astype(x.dtype)
+)
 ufunc(np.fmod, passes, lambda g, out, x, y: g * np.rint((out - x) / y))
 ufunc(np.heaviside, flat, lambda g, out, x, at_zero: np.where(x == 0, g, 0), selects=True)
 

@@ -11,7 +11,7 @@ from chaingrad.core.arrays import Array, Tensor
 from chaingrad.core.dispatch import TABLE
 from chaingrad.core.record import Record
 from chaingrad.core.structure import swap_last_axes as T
-from chaingrad.ops.composing import composite, floats, kernel, tensor
+from chaingrad.ops.composing import composite, floats, in_one_type, kernel, tensor
 from chaingrad.ops.linalg import NEED_SYMMETRY, as_read
 from chaingrad.ops.rearranging import moving
 from chaingrad.ops.spectral import eigh_by
@@ -65,7 +65,7 @@ NEED_SYMMETRY.add(mirrored)
 def solve_triangular(
     a: Tensor, b: Tensor, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False
 ) -> Tensor:
-    a, b = floats(a, "solve_triangular"), floats(b, "solve_triangular")
+    a, b = in_one_type(a, b)
     a = np.where(np.eye(a.shape[-1], dtype=bool), 1, a) if unit_diagonal else a
     if trans not in (0, "N"):
         a, lower = T(a), not lower
@@ -98,7 +98,7 @@ def solve(
     assume_a: str | None = None,
     transposed: bool = False,
 ) -> Tensor:
-    a = floats(a, "solve")
+    a, b = in_one_type(a, b)
     if assume_a in ("sym", "symmetric", "her", "hermitian", "pos", "positive definite"):
         a = mirrored(a if lower else T(a))
     elif assume_a in ("lower triangular", "upper triangular"):
@@ -135,7 +135,7 @@ def eigh(
     if b is None:
         w, V = eigh_by(linalg.eigh if lower else _upper_eigh, floats(a, "eigh"), lower)
     else:
-        a, b = (mirrored(x if lower else T(x)) for x in (floats(a, "eigh"), floats(b, "eigh")))
+        a, b = (mirrored(x if lower else T(x)) for x in in_one_type(a, b))
         L = np.linalg.cholesky(b)
         reduced = substitute(L, T(substitute(L, a, lower=True)), lower=True)
         w, V = np.linalg.eigh((reduced + T(reduced)) / 2)

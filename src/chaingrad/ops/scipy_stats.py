@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from chaingrad.core.arrays import Tensor
 from chaingrad.core.dispatch import TABLE
-from chaingrad.ops.composing import floats
+from chaingrad.ops.composing import in_one_type, tensor
 from chaingrad.ops.scipy_linalg import substitute
 
 _LOG_TWO_PI = math.log(2 * math.pi)
@@ -19,20 +19,18 @@ class Normal:
     """`stats.norm(loc, scale)`."""
 
     def __init__(self, loc: Tensor = 0.0, scale: Tensor = 1.0) -> None:
-        self.loc, self.scale = (
-            x if isinstance(x, int | float) else floats(x, "norm") for x in (loc, scale)
-        )
-        if not isinstance(scale, int | float) or not scale > 0:
-            self.scale = np.where(self.scale > 0, self.scale, np.nan)
+        self.loc, self.scale = loc, scale
+
+    def _parts(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        x, loc, scale = in_one_type(x, self.loc, self.scale)
+        return x, loc, np.where(scale > 0, scale, np.nan)
 
     def _standard(self, x: Tensor) -> Tensor:
-        return (floats(x, "norm") - self.loc) / self.scale
+        x, loc, scale = self._parts(x)
+        return (x - loc) / scale
 
     def logpdf(self, x: Tensor) -> Tensor:
-        log_scale = (
-            math.log(self.scale) if isinstance(self.scale, int | float) else np.log(self.scale)
-        )
-        return -(self._standard(x) ** 2 + _LOG_TWO_PI) / 2 - log_scale
+        return -(self._standard(x) ** 2 + _LOG_TWO_PI) / 2 - np.log(self._parts(x)[2])
 
     def pdf(self, x: Tensor) -> Tensor:
         return np.exp(self.logpdf(x))
@@ -50,23 +48,24 @@ class Normal:
         return special.log_ndtr(-self._standard(x))
 
     def ppf(self, q: Tensor) -> Tensor:
-        return self.loc + self.scale * special.ndtri(floats(q, "norm"))
+        q, loc, scale = self._parts(q)
+        return loc + scale * special.ndtri(q)
 
 
 class MultivariateNormal:
     """`stats.multivariate_normal(mean, cov)`."""
 
     def __init__(self, mean: Tensor = None, cov: Tensor = 1.0) -> None:
-        cov = floats(cov, "multivariate_normal")
-        n = np.size(
-            mean := floats(np.zeros(cov.shape[:1] or 1) if mean is None else mean, "the mean")
+        self.mean, self.cov = (
+            np.zeros(np.shape(tensor(cov))[:1], np.float32) if mean is None else mean,
+            cov,
         )
-        self.mean = mean.reshape(n)
-        self.cov = cov if cov.ndim == 2 else cov * np.eye(n, dtype=cov.dtype)
 
     def logpdf(self, x: Tensor) -> Tensor:
-        x, n, L = floats(x, "multivariate_normal"), len(self.mean), np.linalg.cholesky(self.cov)
-        offsets = (x[..., None] if n == 1 and x.ndim < 2 else x) - self.mean
+        x, mean, cov = in_one_type(x, self.mean, self.cov)
+        n = mean.size
+        L = np.linalg.cholesky(cov if cov.ndim == 2 else cov * np.eye(n, dtype=cov.dtype))
+        offsets = (x[..., None] if n == 1 and x.ndim < 2 else x) - mean.reshape(n)
         whitened = substitute(L, offsets.reshape(-1, n).T, lower=True)
         logs = -(np.sum(whitened**2, 0) + n * _LOG_TWO_PI) / 2 - np.sum(np.log(np.diagonal(L)))
         return np.squeeze(logs.reshape(offsets.shape[:-1]))
