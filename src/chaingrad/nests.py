@@ -42,7 +42,7 @@ class Tree:
 
     def build(self, leaves: Iterable[Any], *, lists: bool = False) -> Any:
         """A nest of this shape. With `lists`, a list of numbers comes back as one."""
-        return self.take(iter(leaves), lists)
+        return next(iter(leaves)) if self is LEAF else self.take(iter(leaves), lists)
 
     def take(self, leaves: Iterator[Any], lists: bool) -> Any:
         if self is LEAF:
@@ -93,6 +93,8 @@ def is_module(item: object) -> bool:
 
 def take_apart(nest: Any) -> tuple[list[Any], Tree]:
     """The leaves in order, and the Tree. A plain list of numbers is one leaf: an array."""
+    if type(nest) is np.ndarray:
+        return [nest], LEAF
     leaves: list[Any] = []
     return leaves, _take_apart(nest, leaves)
 

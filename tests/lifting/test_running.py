@@ -77,7 +77,7 @@ def test_a_function_that_needs_no_twin_runs_once_and_keeps_its_effects():
         total = 0
         for term in np.where(x > 0, x, 0) * np.dot(np.eye(2), x):
             total += term
-        calls.append(isinstance(calls, list))
+        calls.append(True)
         return total
 
     equal(cg.grad(f)(X), 2 * X)

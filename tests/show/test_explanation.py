@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -95,3 +97,35 @@ def test_edges():
     ]:
         with pytest.raises((TypeError, ValueError), match=words):
             cg.explain(*args)
+
+
+def test_a_product_inside_a_matrix_product_is_bracketed(rng):
+    A, x, b = (cg.Value(rng.random(s), name=n) for n, s in zip("Axb", [(3, 3), 3, 3]))
+    loss = cg.named(np.sum(cg.named((A @ cg.named(x**2, "u")) * b, "h") ** 2), "E")
+    formulas = {step.wrt: step.formula for step in cg.explain(loss, x).steps}
+    assert formulas["u"] == "Aᵀ (∂E/∂h ⊙ b)"
+
+
+def test_a_matrix_product_inside_a_product_is_bracketed(rng):
+    A, x, b = (cg.Value(rng.random(s), name=n) for n, s in zip("Axb", [(3, 3), 3, 3]))
+    loss = cg.named(np.sum(cg.named(A @ (cg.named(x**2, "u") * b), "h") ** 2), "E")
+    formulas = {step.wrt: step.formula for step in cg.explain(loss, x).steps}
+    assert formulas["u"] == "(Aᵀ ∂E/∂h) ⊙ b"
+
+
+@pytest.mark.parametrize(
+    ("f", "line"),
+    [
+        (lambda A, x: np.linalg.slogdet(A * x)[1], "log(absolute(det(v1)))"),
+        (lambda A, x: np.einsum("ij,j,i", A, x, x), "einsum('ij,j,i->', A, x, x)"),
+        (lambda A, x: np.linalg.norm(x) * np.exp(2 * A).sum(), "x / where([v1 = 0], inf, v1)"),
+        (lambda A, x: np.linalg.norm(x, 1) * cg.Value(2.0), "sum(absolute(x))"),
+        (lambda A, x: np.maximum(x, [0.5, 0.0, 1.0]).sum(), "[0.5  0  1]"),
+        (lambda A, x: np.roll(x, 2) @ A[0], "roll(x, shift=(2,))"),
+    ],
+)
+def test_every_symbol_is_defined(f, line, rng):
+    A, x = cg.Value(rng.random((3, 3)), name="A"), cg.Value(rng.random(3), name="x")
+    text = str(cg.explain(f(A, x), x))
+    assert line in text
+    assert set(re.findall(r"\b[vc]\d+", text)) == set(re.findall(r"(?m)^([vc]\d+) +=", text))

@@ -47,7 +47,7 @@ def steps_fed_by(sources: Collection[Node], nodes: Sequence[Node]) -> Steps:
     for node in reversed(nodes):
         if not fed.isdisjoint(node.parents):
             fed.add(node)
-    return Steps([node for node in nodes if node in fed], dict.fromkeys(sources))
+    return Steps(list(filter(fed.__contains__, nodes)), dict.fromkeys(sources))
 
 
 def propagate(

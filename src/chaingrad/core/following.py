@@ -16,7 +16,7 @@ from chaingrad.core.sites import is_users_frame
 
 _PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])
 _TYPE_TESTS = {"isinstance", "isscalar", "__class__"}
-_ASKING_FOR_OTHERS = (np.isscalar.__code__, type(Iterable).__instancecheck__.__code__)  # type: ignore[attr-defined]
+_ASKING_FOR_OTHERS = (np.isscalar.__code__, type(Iterable).__instancecheck__.__code__)
 
 
 class CannotFollow(TypeError):

@@ -35,6 +35,10 @@ class StandIn:
     def _apply(self, op: Record, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
         raise NotImplementedError
 
+    def _value(self) -> Tensor:
+        """What it holds now, if it is one that can be written to."""
+        return self
+
     def _plain(self, how: str, advice: str | None = None) -> Data:
         """The numbers behind it. With `advice`, that is refused if it would lose a gradient."""
         raise NotImplementedError

@@ -7,15 +7,17 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
+_OPTIONS = {bool, int, float, str, tuple}
 
 
 class Scope:
-    __slots__ = ("arguments", "label", "outer")
+    __slots__ = ("arguments", "is_plain", "label", "outer")
 
     def __init__(self, label: str, arguments: list[int] | None, outer: Scope | None) -> None:
         self.label = label
         self.arguments = arguments  # of a Module, by id: its other leaves are its parameters
         self.outer = outer
+        self.is_plain = True  # no option, such as an axis, changes what its name means
 
     @property
     def is_module(self) -> bool:
@@ -40,7 +42,9 @@ def call_in_scope(
     args: Sequence[object],
     kwargs: Mapping[str, object],
 ) -> T:
-    token = SCOPE.set(Scope(label, [*map(id, args)] if is_module else None, SCOPE.get()))
+    scope = Scope(label, [*map(id, args)] if is_module else None, SCOPE.get())
+    scope.is_plain = not kwargs and _OPTIONS.isdisjoint(map(type, args))
+    token = SCOPE.set(scope)
     try:
         return function(*args, **kwargs)
     finally:

@@ -20,7 +20,16 @@ _LIBRARIES = tuple(
     folder + os.sep
     for folder in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__))
 )
-_OTHER_LIBRARIES = ("scipy", "pandas", "abc", "copy", "functools", "inspect", "dataclasses")
+_OTHER_LIBRARIES = (
+    "numpy",
+    "scipy",
+    "pandas",
+    "abc",
+    "copy",
+    "functools",
+    "inspect",
+    "dataclasses",
+)
 _CALLERS_KEPT = 4
 
 

@@ -25,7 +25,7 @@ from chaingrad.core.loans import lend
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node, data_of, replace_data
 from chaingrad.core.outside import Outside
-from chaingrad.core.record import Record
+from chaingrad.core.record import Record, StandIn
 
 T = TypeVar("T")
 
@@ -126,6 +126,7 @@ class Value(Outside):
                 "Only a leaf's data can be set, but this Value was computed from others. "
                 "Make a parameter of it with cg.Value(v.data)."
             )
+        data = data._value() if isinstance(data, StandIn) else data
         if self._loan is None or data is not self._loan.handle():  # as it is after `v.data -= x`
             array = filled_like(self._array, data_of(data), ".data")
             for watcher in (data if isinstance(data, Value) else self)._watchers():

@@ -17,7 +17,7 @@ from chaingrad.core.node import Flows, Node, data_of, run_rules
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value, constant, variable
 from chaingrad.lifting.running import run_on_values
-from chaingrad.nests import take_apart, take_apart_each
+from chaingrad.nests import LEAF, take_apart, take_apart_each
 from chaingrad.ops.composing import floats
 from chaingrad.tracing.tape import earlier, tape_of
 
@@ -37,17 +37,22 @@ class Linearization:
         self, f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], argnums: Argnums
     ) -> None:
         positions = argument_positions(argnums, len(args))
-        single = not hasattr(argnums, "__len__")
-        chosen = [args[i] for i in positions]
-        leaves, self.input_tree = take_apart(chosen[0]) if single else take_apart_each(chosen)
+        single = type(argnums) is int or not hasattr(argnums, "__len__")
+        leaves, self.input_tree = (
+            take_apart(args[positions[0]])
+            if single
+            else take_apart_each([args[i] for i in positions])
+        )
         self.variables = variables = list(map(_variable, leaves))
         args, built = list(args), self.input_tree.build(variables)
-        for position, argument in zip(positions, [built] if single else built):
+        for position, argument in zip(positions, (built,) if single else built):
             args[position] = argument
 
         result = run_on_values(f, args, kwargs, variables)
-        outputs, self.output_tree = take_apart(_stack_scalars(result))
-        self.outputs = [x if isinstance(x, Value) else _constant(x) for x in outputs]
+        self.outputs, self.output_tree = [result], LEAF
+        if not isinstance(result, Value):
+            outputs, self.output_tree = take_apart(_stack_scalars(result))
+            self.outputs = [x if isinstance(x, Value) else _constant(x) for x in outputs]
 
         self._born = variables[-1].order if variables else -1
         nodes = behind(self.outputs, self._born)

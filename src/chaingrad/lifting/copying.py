@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.record import StandIn
+from chaingrad.core.record import Record, StandIn
 from chaingrad.lifting.origins import is_foundation
 from chaingrad.nests import is_module
 
 _NUMBERS = {int, float, str, bool, type(None)}
-_ATOMS = {*_NUMBERS, np.ufunc, np.ndarray}
+_ATOMS = {*_NUMBERS, np.ufunc, np.ndarray, frozenset, Record}
 EMPTY: Any = object()  # what a closure's cell holds before it is assigned
 
 

@@ -237,6 +237,7 @@ def _put(names: dict[str, Any], name: str, item: Any) -> None:
     names[name] = item
 
 
+@functools.lru_cache(4096)
 def _writes(code: CodeType) -> bool:
     """Whether it may change anything. Most losses do not, and their data need not be copied."""
     return (
@@ -249,6 +250,7 @@ def _writes(code: CodeType) -> bool:
     )
 
 
+@functools.lru_cache(4096)
 def _asks_for_types(code: CodeType) -> bool:
     """A Value cannot tell that `type` or `hasattr` was called on it."""
     return not {"type", "hasattr"}.isdisjoint(code.co_names) and any(

@@ -85,15 +85,17 @@ def run_twin(
 
 def _within(run: Run, given: Collection[Node], f: Any, args: Any, kwargs: Any) -> Any:
     _, _, updates_in, watchers = MODE.get()
-    token = MODE.set(Mode(True, run, updates_in, watchers))
-    before = {node: RUNS[node] for node in given if node in RUNS} if RUNS else {}
-    RUNS.update(dict.fromkeys(given, run))
+    token = MODE.set(tuple.__new__(Mode, (True, run, updates_in, watchers)))
+    before = {node: RUNS[node] for node in given if node in RUNS} if RUNS else None
+    for node in given:
+        RUNS[node] = run
     try:
         return f(*args, **kwargs)
     finally:
         for node in given:
             RUNS.pop(node, None)
-        RUNS.update(before)
+        if before:
+            RUNS.update(before)
         MODE.reset(token)
 
 

@@ -14,15 +14,16 @@ from chaingrad.core.arrays import Array, Data, Tensor
 from chaingrad.core.indexing import Key
 from chaingrad.core.node import Node, data_of
 from chaingrad.ops.elementwise import in_c_order
-from chaingrad.ops.selection import at_set, spread
+from chaingrad.ops.selection import assign, at_set, spread
 
 _SHIFT = 32  # an entry of the log is a piece's number, and then an offset in that piece
 _OFFSET = (1 << _SHIFT) - 1
+_FEW = 5
 
 
 class Store:
     __slots__ = (
-        "_flat", "_numbering", "_pieces", "_sources", "borrowed", "dtype", "held", "memory",
+        "_flat", "_numbering", "_ones", "_pieces", "_sources", "borrowed", "dtype", "held", "memory",
         "turn", "version", "whole",
     )  # fmt: skip
 
@@ -53,8 +54,17 @@ class Store:
     def is_dense_for(self, count: int) -> bool:
         """Whether `whole` is up to date. For a large slice, it costs little to make it so."""
         if self._sources is not None and 4 * count >= self._sources.size:
-            self.replace(self._gather(self._sources).reshape(self.whole.shape))
+            self.replace(self._with_writes())
         return self._sources is None
+
+    def _with_writes(self) -> Tensor:
+        if len(self._pieces) > _FEW or len(self._ones) < len(self._pieces) - 1:
+            return self._gather(self._sources).reshape(self.whole.shape)
+        whole = self.whole  # as after a stencil's boundary is set
+        for place, value in zip(self._ones, self._pieces[1:]):
+            key = tuple(map(int, np.unravel_index(place, whole.shape)))
+            whole = assign(whole, value, key=key)
+        return whole
 
     def replace(self, value: Tensor) -> None:
         value = spread(value, self.whole.shape, self.dtype)
@@ -91,6 +101,7 @@ class Store:
             self._start_log()
         self._sources[place] = len(self._pieces) << _SHIFT
         self._pieces.append(value)
+        self._ones.append(place)
         self.version += 1
 
     def write(self, places: Array, value: Tensor, key: Key = None) -> None:
@@ -104,6 +115,7 @@ class Store:
     def _start_log(self) -> None:
         self._sources = np.arange(self.whole.size, dtype=np.int64)
         self._pieces = [self.whole]
+        self._ones: list[int] = []  # the places of the elements written one at a time
         self._flat: dict[int, Tensor] = {}
         self._numbering: dict[int, bytes] = {}
 
@@ -146,7 +158,7 @@ class Store:
 def _places_like(data: Data) -> Array:
     places = np.empty_like(data, np.intp)
     places[...] = np.arange(data.size).reshape(data.shape)
-    return places  # type: ignore[no-any-return]
+    return places
 
 
 def root_of(array: Any) -> Any:

@@ -113,7 +113,7 @@ class Translation(Copier):
     def globals_of(self, f: FunctionType, later: list[Callable[[], None]]) -> dict[str, Any]:
         if not self.is_users(f):
             return f.__globals__
-        later.append(lambda: [self.look_up(f.__globals__, name) for name in global_names(f)])  # type: ignore[arg-type,return-value]
+        later.append(lambda: [self.look_up(f.__globals__, name) for name in global_names(f)])
         return self.namespace(f.__globals__)
 
     def namespace(self, real: dict[str, Any]) -> dict[str, Any]:
@@ -131,17 +131,17 @@ class Translation(Copier):
         return namespace[name]
 
     def class_of(self, x: object) -> type:
-        return self(type(x)) if self.is_users(type(x)) else type(x)  # type: ignore[no-any-return]
+        return self(type(x)) if self.is_users(type(x)) else type(x)
 
     def _class(self, kind: type) -> type:
         """Exceptions and enumerations are known by their identity, so they have no twins."""
         made_here = (
             kind in self._twin_classes
-            or "<locals>" in kind.__qualname__
+            or ("<locals>" in kind.__qualname__
             and any(
                 getattr(item, "__globals__", {}).get("__builtins__") is self._builtins
                 for item in vars(kind).values()
-            )
+            ))
         )
         if made_here or issubclass(kind, BaseException) or type(kind) not in (type, abc.ABCMeta):
             return kind

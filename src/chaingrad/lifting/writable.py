@@ -57,7 +57,7 @@ def _in_place(operation: Callable[[Any, Any], Any], native: Callable[[Any, Any],
 class Writable(Surface):
     """`how` makes it from the store's whole array, and `key` does if it is a plain index."""
 
-    __slots__ = ("_memory", "_turn", "_value", "_version", "_view", "how", "key", "store")
+    __slots__ = ("_memory", "_read", "_turn", "_version", "_view", "how", "key", "store")
     _rank = 3
 
     def __init__(
@@ -109,13 +109,13 @@ class Writable(Surface):
                 return store.whole
             with _recording():
                 if self.how is not None and store.is_dense_for(self.size):
-                    self._value = store.whole
+                    self._read = store.whole
                     for step in self.how:
-                        self._value = step(self._value)
+                        self._read = step(self._read)
                 else:
-                    self._value = store.read(self.view)
+                    self._read = store.read(self.view)
             self._version = store.version
-        return self._value
+        return self._read
 
     def moved(self, function: Callable[[Any], Any], on_values: bool = True) -> Any:
         """What a function that only moves elements makes of it: a view wherever NumPy's is."""
@@ -213,6 +213,9 @@ class Writable(Surface):
         if isinstance(result, Node):
             return Writable(Store(result, held=held)) if result.ndim else result
         return library.up(result, sources=inputs)
+
+    def _value(self) -> Tensor:
+        return self.value()
 
     def _call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return library.call(function, args, kwargs)

@@ -14,6 +14,8 @@ from chaingrad.core.value import Value
 from chaingrad.lifting.copying import Substitution
 
 _CONTAINERS = (list, tuple, dict)
+# A dotted name, what is there, whether it is a held parameter, and its Module's id and its place.
+_Place = tuple[str, Any, bool, tuple[int, str]]
 _EVALUATING: ContextVar[frozenset[int]] = ContextVar("evaluating", default=frozenset())
 
 
@@ -52,9 +54,7 @@ class Module:
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """Each trainable Value once, under a name such as `layers.0.weight`."""
-        return list(
-            distinct(self, lambda x, held: held or (_is_state(x) and x.requires_grad)).items()
-        )
+        return list(distinct(self, _is_parameter).items())
 
     def parameters(self) -> list[Value]:
         """Each trainable Value once."""
@@ -96,14 +96,18 @@ class Module:
 
     def with_parameters(self, parameters: Iterable[Any]) -> Self:
         """A copy that holds `parameters` in place of this Module's, and shares all the rest."""
-        new = dict(zip(map(id, self.parameters()), parameters, strict=True))
-        modules = [module for _, module in self.named_modules()]
-        twins = [object.__new__(type(module)) for module in modules]
-        _fill(twins, modules, new)
-        for twin, module in zip(twins, modules):
-            places = _places(vars(module), "", set())
-            vars(twin)["_held"] = frozenset(place for place, x in places if id(x) in new)
-        return twins[0]  # type: ignore[return-value]
+        places = _places(self)
+        old = dict.fromkeys([id(x) for _, x, held, _ in places if _is_parameter(x, held)])
+        new = dict(zip(old, parameters, strict=True))
+        modules = {id(self): self} | {id(x): x for _, x, _, _ in places if isinstance(x, Module)}
+        twins = {key: object.__new__(type(module)) for key, module in modules.items()}
+        _fill(list(twins.values()), list(modules.values()), new)
+        for twin in twins.values():
+            vars(twin)["_held"] = frozenset()
+        for _, x, _, (owner, place) in places:
+            if id(x) in new:
+                vars(twins[owner])["_held"] |= {place}
+        return twins[id(self)]  # type: ignore[return-value]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
@@ -134,6 +138,9 @@ class Module:
         """Take random draws from `rng`. Layers that make any override this."""
 
 
+_HOLDERS = (Module, *_CONTAINERS)
+
+
 @contextmanager
 def evaluating(model: Module) -> Iterator[None]:
     """Eval mode with no graph, for a block and in this thread alone."""
@@ -155,23 +162,19 @@ def _is_state(x: Any) -> bool:
     return isinstance(x, Value) and x.is_state
 
 
-def contents(
-    module: Module, prefix: str = "", seen: set[int] | None = None
-) -> Iterator[tuple[str, Any, bool]]:
+def _is_parameter(x: Any, held: bool) -> bool:
+    return held or (isinstance(x, Value) and x.requires_grad and x.is_state)
+
+
+def contents(module: Module) -> list[tuple[str, Any, bool]]:
     """Everything inside, with its dotted name and whether it is a held parameter."""
-    seen = {id(module)} if seen is None else seen
-    held = vars(module).get("_held", ())
-    for place, item in _places(vars(module), "", seen):
-        yield prefix + place, item, place in held
-        if isinstance(item, Module) and id(item) not in seen:
-            seen.add(id(item))
-            yield from contents(item, f"{prefix}{place}.", seen)
+    return [(name, item, held) for name, item, held, _ in _places(module)]
 
 
 def distinct(module: Module, wanted: Callable[[Any, bool], bool]) -> dict[str, Any]:
     """The `wanted` contents, each once and under a name of its own."""
     found, seen = dict[str, Any](), set()
-    for name, item, held in contents(module):
+    for name, item, held, _ in _places(module):
         if wanted(item, held) and id(item) not in seen:
             seen.add(id(item))
             while name in found:  # as "a.b" is, beside {"a": {"b": ...}}
@@ -180,13 +183,26 @@ def distinct(module: Module, wanted: Callable[[Any, bool], bool]) -> dict[str, A
     return found
 
 
-def _places(container: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+def _places(module: Module) -> list[_Place]:
+    found: list[_Place] = []
+    _visit(vars(module), module, "", "", {id(module)}, found)
+    return found
+
+
+def _visit(
+    container: Any, owner: Module, prefix: str, inner: str, seen: set[int], found: list[_Place]
+) -> None:
+    held = vars(owner).get("_held", ())
     for key, item in container.items() if isinstance(container, dict) else enumerate(container):
+        place = f"{inner}{key}"
         if not isinstance(item, _CONTAINERS):
-            yield f"{prefix}{key}", item
-        elif id(item) not in seen:
+            found.append((prefix + place, item, place in held, (id(owner), place)))
+        if isinstance(item, _HOLDERS) and id(item) not in seen:
             seen.add(id(item))
-            yield from _places(item, f"{prefix}{key}.", seen)
+            if isinstance(item, Module):
+                _visit(vars(item), item, f"{prefix}{place}.", "", seen, found)
+            else:
+                _visit(item, owner, prefix, f"{place}.", seen, found)
 
 
 def _fill(twins: Sequence[Module], modules: Sequence[Module], new: dict[int, Any]) -> None:

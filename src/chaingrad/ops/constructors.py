@@ -1,4 +1,4 @@
-"""Making arrays and numbers of Values. NumPy does not ask a Value about most of these; a twin does."""
+"""Making arrays and numbers of Values. NumPy asks a Value about few of these; a twin does."""
 
 from typing import Any
 

@@ -58,11 +58,17 @@ _pseudo_inverse: Record = kernel("pinv", 2, np.linalg.pinv, _pseudo_inverse_rule
 @implements(np.linalg.pinv)
 def pinv(a: Tensor, rcond: float | None = None, *, rtol: float | None = None) -> Tensor:
     a, cut = floats(a, "pinv"), rcond if rcond is not None else rtol if rtol is not None else 1e-15
-    if cut <= 1000 * max(a.shape[-2:]) * np.finfo(a.dtype).eps:
-        return _pseudo_inverse(a, rcond=cut)
-    U, s, Vh = np.linalg.svd(a, False)  # what is cut off is large enough to matter
+    plain, rounding = (
+        _pseudo_inverse(a, rcond=cut),
+        1000 * max(a.shape[-2:]) * np.finfo(a.dtype).eps,
+    )
+    if cut <= rounding:
+        return plain
+    U, s, Vh = np.linalg.svd(a, False)
     large = s > cut * s[..., :1]
-    return T(Vh) @ np.where(large[..., None], T(U) / np.where(large, s, 1)[..., None], 0)
+    cut_off_matters = np.any(~large & (s > rounding * s[..., :1]), -1)[..., None, None]
+    truncated = T(Vh) @ np.where(large[..., None], T(U) / np.where(large, s, 1)[..., None], 0)
+    return np.where(cut_off_matters, truncated, plain)
 
 
 @implements(np.linalg.lstsq)

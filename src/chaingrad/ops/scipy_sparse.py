@@ -1,4 +1,4 @@
-"""Products with a constant sparse matrix. This file is read only once the user has imported those."""
+"""Products with a constant sparse matrix. It loads once the user has imported those."""
 
 import operator
 from typing import Any

@@ -1,4 +1,4 @@
-"""The normal distributions of `scipy.stats`. This file is read only once the user has imported that."""
+"""The normal distributions of `scipy.stats`. It loads once the user has imported that."""
 
 import math
 from collections.abc import Callable

@@ -66,10 +66,10 @@ def _from_diagonal(h: Array, tied: Array) -> Array:
 
 
 to_diagonal: Record = kernel(
-    "diag", 1, _to_diagonal, lambda h, out, g, tied: from_diagonal(h, tied), None
+    "diag_if_tied", 1, _to_diagonal, lambda h, out, g, tied: from_diagonal(h, tied), None
 )
 from_diagonal: Record = kernel(
-    "diagonal", 2, _from_diagonal, lambda g, out, h, tied: to_diagonal(g, tied), None
+    "diagonal_if_tied", 2, _from_diagonal, lambda g, out, h, tied: to_diagonal(g, tied), None
 )
 
 

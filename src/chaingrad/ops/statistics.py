@@ -81,7 +81,7 @@ def _register_quantiles(prefix: str) -> None:
         return quantile(a, 0.5, axis, keepdims=keepdims)
 
     for name, function in (("quantile", quantile), ("percentile", percentile), ("median", median)):
-        TABLE[getattr(np, prefix + name)] = function  # type: ignore[assignment]
+        TABLE[getattr(np, prefix + name)] = function
 
 
 _register_quantiles("")

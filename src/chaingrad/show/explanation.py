@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -88,7 +89,7 @@ def explain(y: Value, wrt: Value | str) -> Explanation:
 
 class _Writer:
     def __init__(self, ancestry: Ancestry, wrt: Node) -> None:
-        self.y, self.wrt = ancestry.result, wrt
+        self.ancestry, self.y, self.wrt = ancestry, ancestry.result, wrt
         self.notation = Notation(ancestry)
         found = gradients_of(self.y, as_seed(None, self.y), wrt)
         self.gradients = {node: unwrapped(g) for node, g in found.items()}
@@ -139,7 +140,7 @@ class _Writer:
             self.rows.append((_NOTHING, literal(value)))
         else:
             self._write_nodes(shown)
-        self._write_definitions(shown)
+        self._write_definitions()
         width = max(len(left.text) for left, right in self.rows if right is not _NOTHING)
         text = [
             left.text if right is _NOTHING else f"{left.text:{width}} = {right.signed().text}"
@@ -230,31 +231,33 @@ class _Writer:
             )
             self.rows.append((self.notation.gradient(node), _with_result(formula, g)))
 
-    def _write_definitions(self, shown: Sequence[Node]) -> None:
+    def _write_definitions(self) -> None:
         """Say what the symbols stand for that the user did not choose."""
-        unnamed = [
-            node
-            for node in [*shown[::-1], self.y]
-            if node.name is None and node in self.regions and node.parents
-        ]
-        regions = {node: self.regions[node] for node in unnamed}
-        for region in [*self.regions.values()][:_FIRST_LINES]:
-            # Steps off the path that the formulas mention.
-            for node in list(region.inputs)[:_MOST_TERMS]:
-                if node.name is None and node.parents and node not in self.regions:
-                    regions[node] = Region(node, self.hidden)
-        if regions:
+        definitions: dict[Node, Formula] = {}
+        unread = [f"{left.text} {right.text}" for left, right in self.rows]
+        while unread and len(definitions) < _FIRST_LINES + _LAST_LINES:
+            invented = self.notation.invented()
+            for word in re.findall(r"\b(?:[vc]\d+|y)(?![A-Za-z0-9_])", unread.pop(0)):
+                node = invented.get(word)
+                if node is not None and node not in definitions:
+                    definitions[node] = self._definition(node)
+                    unread.append(definitions[node].text)
+        if definitions:
             self._remark("where")
-        for node in sorted(regions, key=by_order)[-(_FIRST_LINES + _LAST_LINES) :]:
-            region = regions[node]
-            fold = self.folds.get(node)
-            whole = all(self.folds.get(inner) is fold for inner in region.inner)
-            self.rows.append(
-                (
-                    self.notation.symbol(node),
-                    self.notation.definition(region, fold if whole else None),
-                )
-            )
+        for node in sorted(definitions, key=by_order)[-(_FIRST_LINES + _LAST_LINES) :]:
+            self.rows.append((self.notation.symbol(node), definitions[node]))
+        if unread:
+            self._remark("(and so on)")
+
+    def _definition(self, node: Node) -> Formula:
+        if not node.parents:
+            data = self.ancestry.data(node)
+            if node.shape and not fits(data):
+                return joined([symbol("an array of"), _numbers(data)], " ", r"\ ", 0)
+            return _numbers(data)
+        region, fold = Region(node, self.hidden), self.folds.get(node)
+        whole = all(self.folds.get(inner) is fold for inner in region.inner)
+        return self.notation.definition(region, fold if whole else None)
 
 
 def _bracketed_product(factors: Sequence[Formula]) -> Formula:
@@ -265,14 +268,18 @@ def _bracketed_product(factors: Sequence[Formula]) -> Formula:
 
 
 def _with_result(formula: Formula, g: Any) -> Formula:
-    if not np.ndim(g):
-        result = literal(g).signed()
-        return (
-            joined([formula, result], " = ", " = ", 0) if result.text != formula.text else formula
-        )
-    text, latex = formula.text, formula.latex
-    if fits(g):
-        rows = [" & ".join(literal(x).signed().latex for x in row) for row in np.atleast_2d(g)]
-        text += f" = {inline(g)}"
-        latex += r" = \begin{bmatrix}" + r" \\ ".join(rows) + r"\end{bmatrix}"
-    return Formula(f"{text}    shape {g.shape}", rf"{latex} \quad \text{{shape {g.shape}}}", 0)
+    result = _numbers(g)
+    if np.ndim(g) and not fits(g):
+        return joined([formula, result], "    ", r" \quad ", 0)
+    return joined([formula, result], " = ", " = ", 0) if result.text != formula.text else formula
+
+
+def _numbers(x: Any) -> Formula:
+    if not np.ndim(x):
+        return literal(x).signed()
+    shape = Formula(f"shape {x.shape}", rf"\text{{shape {x.shape}}}")
+    if not fits(x):
+        return shape
+    rows = [" & ".join(literal(n).signed().latex for n in row) for row in np.atleast_2d(x)]
+    matrix = Formula(inline(x), r"\begin{bmatrix}" + r" \\ ".join(rows) + r"\end{bmatrix}")
+    return joined([matrix, shape], "    ", r" \quad ", 0)

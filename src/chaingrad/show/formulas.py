@@ -12,9 +12,10 @@ from chaingrad.ops.products import affine
 from chaingrad.show.text import in_latex, number, printable
 from chaingrad.tracing.spelling import spell_key
 
-SUM, PRODUCT, POWER, ATOM = 2, 3, 5, 9
+SUM, MATRIX_PRODUCT, PRODUCT, POWER, ATOM = 1, 2, 3, 5, 9
 _RELATIONS = {"<=": ("≤", r"\le"), ">=": ("≥", r"\ge"), "!=": ("≠", r"\ne"), "==": ("=", "=")}
 _MOST_ARGUMENTS = 4
+WRITTEN_OUT = {affine, gather, part, scatter, sum_rows}  # as signs, not by name
 
 
 class Formula(NamedTuple):
@@ -27,7 +28,7 @@ class Formula(NamedTuple):
     def signed(self) -> "Formula":
         if not self.negated:
             return self
-        text, latex, *_ = self._replace(negated=False).within(PRODUCT)
+        text, latex, *_ = self._replace(negated=False).within(SUM + 1)
         return Formula(f"−{text}", f"-{latex}", SUM, self.shape)
 
     def within(self, binding: int) -> "Formula":
@@ -86,6 +87,14 @@ def product_of(
     return factors[0]._replace(negated=left.negated != right.negated)
 
 
+def _matrix_product(left: Formula, right: Formula, text: str, latex: str) -> Formula:
+    """It neither commutes nor associates with ⊙, so each is bracketed inside the other."""
+    factors = [x._replace(negated=False).within(PRODUCT + 1) for x in (left, right)]
+    factors = [x if x.text != "1" else Formula("𝟏", r"\mathbf{1}") for x in factors]
+    product = joined(factors, text, latex, MATRIX_PRODUCT)
+    return product._replace(negated=left.negated != right.negated)
+
+
 def call(name: str, arguments: Sequence[Formula]) -> Formula:
     arguments = [argument.signed() for argument in arguments]
     if len(arguments) > _MOST_ARGUMENTS:
@@ -121,12 +130,25 @@ def _spell(op: Record, parts: list[Formula], settings: Settings, shape: Shape) -
         axes = "rows" if op is sum_rows else f"axis {spell_key(settings['axes'], str)}"
         return Formula(f"Σ({axes}) {base.text}", rf"\sum_{{\text{{{axes}}}}} {base.latex}", SUM)
     shown = [symbol(repr(settings[key])) for key in ("subscripts",) if key in settings]
-    formula = call(op.name, shown + parts)
+    formula = call(op.name, shown + parts + _options(settings, first.shape, shape))
     if op.text is not None:
         formula = formula._replace(text=op.text.format(*[p.signed().text for p in parts]))
     if op.latex is not None:
         formula = formula._replace(latex=_filled(op.latex, [p.signed().latex for p in parts]))
     return formula
+
+
+def _options(settings: Settings, operand: Shape, result: Shape) -> list[Formula]:
+    """The settings that change what a call means."""
+    unsaid = {"subscripts", "shape", "keepdims", "bounds"}
+    unsaid |= {"axis", "axes"} if len(operand) < 2 or not result else set()
+    return [
+        symbol(f"{name}={setting}")
+        for name, setting in settings.items()
+        if name not in unsaid
+        and setting is not False
+        and isinstance(setting, float | int | str | tuple)
+    ]
 
 
 def _filled(template: str, arguments: Sequence[str]) -> str:
@@ -146,10 +168,10 @@ def _operator(op: Record, parts: list[Formula], shape: tuple[int, ...]) -> Formu
         return sum_of([left, right._replace(negated=right.negated != (op is records.subtract))])
     if op.symbol == "@":
         plainly_matrices = left.text.endswith("ᵀ") or right.text.endswith("ᵀ")
-        return product_of(left, right, " " if plainly_matrices else " @ ", r"\, ")
+        return _matrix_product(left, right, " " if plainly_matrices else " @ ", r"\, ")
     if op is records.multiply or op is records.gate:
         if left.shape[1:] == (1,) and len(right.shape) == 1 and right.shape != (1,):
-            return product_of(left, right, " ⊗ ", r" \otimes ")
+            return _matrix_product(left, right, " ⊗ ", r" \otimes ")
         elementwise = left.shape and right.shape
         return (
             product_of(left, right, " ⊙ ", r" \odot ") if elementwise else product_of(left, right)

@@ -6,18 +6,29 @@ from typing import Any
 
 import numpy as np
 
+import chaingrad
 from chaingrad.core.arithmetic import add, subtract
 from chaingrad.core.backward import propagate
 from chaingrad.core.node import Node, data_of, run_rules
-from chaingrad.core.record import Kind
+from chaingrad.core.record import Kind, Record
 from chaingrad.core.scopes import Scope
 from chaingrad.core.value import constant
-from chaingrad.show.formulas import Formula, call, derivative, number_in, product_of, spell, symbol
+from chaingrad.show.formulas import (
+    WRITTEN_OUT,
+    Formula,
+    call,
+    derivative,
+    number_in,
+    product_of,
+    spell,
+    symbol,
+)
 from chaingrad.show.steps import Ancestry, Region
 from chaingrad.tracing.simplify import simplify
 from chaingrad.tracing.tape import Step, Tape, fingerprint
 
-_MOST_OPERATIONS = 14  # a longer formula explains nothing
+_MOST_OPERATIONS, _MOST_CHARACTERS = 14, 160  # a longer formula explains nothing
+_VOCABULARY = {*chaingrad.__all__, *np.linalg.__all__, "broadcast", "cofactors", "erf", "erfc"}
 
 
 class Notation:
@@ -39,6 +50,15 @@ class Notation:
         if node not in self._symbols:
             self._symbols[node] = symbol(*(node.label or (self._unused("v"), None)), node.shape)
         return self._symbols[node]
+
+    def invented(self) -> dict[str, Node]:
+        """The symbols that the user did not choose, and what they stand for."""
+        constants = set(self._constants.values())
+        return {
+            formula.text: node
+            for node, formula in self._symbols.items()
+            if node.name is None or node in constants
+        }
 
     def gradient(self, node: Node) -> Formula:
         """The symbol for the result's derivative with respect to `node`."""
@@ -84,7 +104,7 @@ class Notation:
     def definition(self, region: Region, fold: Scope | None = None) -> Formula:
         """How a step is computed from its inputs."""
         node: Any = region.node
-        if fold is not None and (fold.is_module or len(region.inner) > 1):
+        if fold is not None and (fold.is_module or (len(region.inner) > 1 and fold.is_plain)):
             inputs = self.inputs(region)
             given = [
                 x
@@ -156,7 +176,20 @@ class Notation:
             return self._written(read, hidden) if read in hidden else self.symbol(read)
 
         needed, (result,) = simplify(tape, tape.outputs)
-        return formula(result) if len(needed) <= _MOST_OPERATIONS else unknown
+        if len(needed) > _MOST_OPERATIONS or any(_is_obscure(step.op) for step in needed):
+            return unknown
+        written = formula(result)
+        return written if len(written.text) <= _MOST_CHARACTERS else unknown
+
+
+def _needs_defining(op: Record) -> bool:
+    """Whether it is written by a name that the reader cannot look up."""
+    has_notation = op.symbol or op.text or op.latex or op in WRITTEN_OUT or op.kind is Kind.OPAQUE
+    return not (has_notation or op.name in _VOCABULARY or hasattr(np, op.name))
+
+
+def _is_obscure(op: Record | None) -> bool:
+    return op is not None and op.definition is None and _needs_defining(op)
 
 
 def _is_index(step: Any, x: Any) -> bool:
@@ -173,4 +206,23 @@ def _spelled(step: Any, inputs: Sequence[Any], operand: Callable[[Any], Formula]
             )
         return operand(x) if np.ndim(x) else number_in(x)
 
-    return spell(step.op, list(map(part, inputs)), step.settings, step.shape)
+    if step.op.definition is None or not _needs_defining(step.op):
+        return spell(step.op, list(map(part, inputs)), step.settings, step.shape)
+    symbolic = [x for x in inputs if isinstance(x, Node | Step)]
+
+    def definition(*given: Node) -> list[Any]:
+        remaining = iter(given)
+        operands = [next(remaining) if isinstance(x, Node | Step) else x for x in inputs]
+        return [step.op.definition(*operands, **step.settings)]
+
+    with np.errstate(all="ignore"):
+        tape = Tape(definition, [x.example if type(x) is Step else data_of(x) for x in symbolic])
+
+    def inner(item: Any) -> Formula:
+        if type(item) is not Step:
+            return part(item)
+        if item.op is None:
+            return operand(symbolic[tape.inputs.index(item)])
+        return _spelled(item, item.inputs, inner)
+
+    return inner(simplify(tape, tape.outputs)[1][0])
