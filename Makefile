@@ -1,30 +1,31 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 
 .PHONY: demo test check docs bench
 
-demo: .venv/has-plot
+demo: $(VENV)/has-plot
 	$(BIN)/python examples/demo.py
 
-test: .venv/has-test
+test: $(VENV)/has-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
-check: .venv/has-dev
+check: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src
 	$(BIN)/lint-imports
 
-docs: .venv/has-dev
+docs: $(VENV)/has-dev
 	$(BIN)/zensical build --clean --strict
 
-bench: .venv/has-bench
+bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
 # One stamp per extra, so that each target installs only what it needs.
-.venv/has-%: pyproject.toml | $(BIN)/python
+$(VENV)/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

@@ -1,7 +1,6 @@
 """What `fit` makes of a model's output, of a user's own metric and of the names of columns."""
 
 import itertools
-import multiprocessing
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -232,7 +231,7 @@ def test_batch_norms_settings_go_by_name():
 def test_fit_leaves_the_start_method_open():
     code = (
         "import multiprocessing, chaingrad as cg; cg.nn.MLP([1, 1]).fit([0], [0], loss='mse', epochs=1);"
-        f"multiprocessing.set_start_method({multiprocessing.get_all_start_methods()[-1]!r})"
+        "multiprocessing.set_start_method('spawn')"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import least_squares, minimize
 
 import chaingrad as cg
 from chaingrad import nn
@@ -139,6 +140,19 @@ def test_physics_informed():
     made = run("physics_informed")
     x = np.linspace(0, 1, 1001)
     assert np.abs(made["net"].predict(x)[:, 0] - np.sin(np.pi * x)).max() < 1e-2
+
+
+def test_pendulum():
+    made = run("pendulum")
+    best = least_squares(lambda d: made["swing"](d[0]) - made["measured"], [0.6], xtol=1e-12).x
+    assert abs(made["damping"] - best[0]) < 1e-6 and abs(best[0] - 0.3) < 0.01
+
+
+def test_gaussian_process():
+    made = run("gaussian_process")
+    best = minimize(made["negative_log_likelihood"], np.zeros(3), method="Nelder-Mead")
+    assert_allclose(made["result"].x, best.x, atol=1e-3)
+    assert made["noise"] == pytest.approx(0.1, rel=0.2)
 
 
 def test_attention():

@@ -60,14 +60,14 @@ class Copier:
     def class_of(self, x: object) -> type:
         return type(x)
 
-    def globals_of(self, f: FunctionType, later: list[Callable[[], None]]) -> dict[str, Any]:
+    def globals_of(self, f: FunctionType, later: list[Callable[[], object]]) -> dict[str, Any]:
         """The globals of `f`'s copy. What may refer back to that copy is done `later`."""
         names = dict(f.__globals__)
         later.append(lambda: names.update({name: self(names[name]) for name in global_names(f)}))
         return names
 
     def function(self, f: FunctionType) -> FunctionType:
-        later: list[Callable[[], None]] = []
+        later: list[Callable[[], object]] = []
         cells = tuple([self.cell(cell, later) for cell in f.__closure__ or ()])
         twin = FunctionType(f.__code__, self.globals_of(f, later), f.__name__, None, cells)
         self.keep(f, twin)
@@ -77,7 +77,7 @@ class Copier:
             finish()
         return twin
 
-    def cell(self, cell: CellType, later: list[Callable[[], None]]) -> CellType:
+    def cell(self, cell: CellType, later: list[Callable[[], object]]) -> CellType:
         if id(cell) not in self._copies:
             twin = self.keep(cell, CellType())
             if (contents := contents_of(cell)) is not EMPTY:
@@ -110,7 +110,7 @@ class Substitution(Copier):
     def copied(self, x: Any) -> Any:
         return super().copied(x) if id(x) in self._leading else x
 
-    def cell(self, cell: CellType, later: list[Callable[[], None]]) -> CellType:
+    def cell(self, cell: CellType, later: list[Callable[[], object]]) -> CellType:
         return super().cell(cell, later) if id(contents_of(cell)) in self._leading else cell
 
 

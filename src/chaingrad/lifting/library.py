@@ -175,7 +175,7 @@ def _is_already(
     array: arrays.Writable, function: Any, dtype: Any = None, order: Any = None, **options: Any
 ) -> bool:
     order = {np.ascontiguousarray: "C", np.asfortranarray: "F"}.get(function, order)
-    in_order = order not in ("C", "F") or array.view.flags[f"{order}_CONTIGUOUS"]
+    in_order = order not in ("C", "F") or array.view.flags[order]
     return in_order and not options.get("copy") and (dtype is None or array.dtype == dtype)
 
 

@@ -23,8 +23,8 @@ _FEW = 5
 
 class Store:
     __slots__ = (
-        "_flat", "_numbering", "_ones", "_pieces", "_sources", "borrowed", "dtype", "held", "memory",
-        "turn", "version", "whole",
+        "_flat", "_numbering", "_ones", "_pieces", "_sources", "borrowed", "dtype", "held",
+        "memory", "turn", "version", "whole",
     )  # fmt: skip
 
     def __init__(self, content: Tensor, borrowed: bool = False, held: bool = False) -> None:
@@ -73,7 +73,7 @@ class Store:
         self.whole, self._sources = value, None
         self._pieces: list[Tensor] = []
 
-    def read_one(self, place: int) -> Tensor:
+    def read_one(self, place: Any) -> Tensor:
         if self._sources is None:
             return self.whole[np.unravel_index(place, self.whole.shape)]
         source = self._sources.item(place)
@@ -96,7 +96,7 @@ class Store:
         self._log(places, value)  # so that reading it again costs one step
         return value
 
-    def write_one(self, place: int, value: Tensor) -> None:
+    def write_one(self, place: Any, value: Tensor) -> None:
         if self._sources is None:
             self._start_log()
         self._sources[place] = len(self._pieces) << _SHIFT

@@ -75,13 +75,10 @@ class Translation(Copier):
         own = self.is_users(type(x.__self__ if isinstance(x, MethodType) else x)) or (
             isinstance(x, MethodType) and (is_module(x.__self__) or isinstance(x.__self__, type))
         )
-        if (
-            own
-            or is_namespace(x)
-            or package_of(type(x)) in ("builtins", "collections", "functools")
-        ):
-            if own or not isinstance(x, MethodType | BuiltinMethodType):
-                return super().copied(x)
+        is_standard = package_of(type(x)) in ("builtins", "collections", "functools")
+        is_method = isinstance(x, MethodType | BuiltinMethodType)
+        if own or ((is_standard or is_namespace(x)) and not is_method):
+            return super().copied(x)
         return _library(x)
 
     def _store_of(self, root: Array) -> Store:
@@ -110,7 +107,7 @@ class Translation(Copier):
             return self.function(f)
         return _library(f)
 
-    def globals_of(self, f: FunctionType, later: list[Callable[[], None]]) -> dict[str, Any]:
+    def globals_of(self, f: FunctionType, later: list[Callable[[], object]]) -> dict[str, Any]:
         if not self.is_users(f):
             return f.__globals__
         later.append(lambda: [self.look_up(f.__globals__, name) for name in global_names(f)])
@@ -135,13 +132,12 @@ class Translation(Copier):
 
     def _class(self, kind: type) -> type:
         """Exceptions and enumerations are known by their identity, so they have no twins."""
-        made_here = (
-            kind in self._twin_classes
-            or ("<locals>" in kind.__qualname__
+        made_here = kind in self._twin_classes or (
+            "<locals>" in kind.__qualname__
             and any(
                 getattr(item, "__globals__", {}).get("__builtins__") is self._builtins
                 for item in vars(kind).values()
-            ))
+            )
         )
         if made_here or issubclass(kind, BaseException) or type(kind) not in (type, abc.ABCMeta):
             return kind
@@ -154,7 +150,8 @@ class Translation(Copier):
             if name not in ("__dict__", "__weakref__", "_abc_impl")
             and not isinstance(item, MemberDescriptorType)
         }
-        twin: type = self.keep(kind, type(kind)(kind.__name__, bases, body))
+        metaclass: Any = type(kind)
+        twin: type = self.keep(kind, metaclass(kind.__name__, bases, body))
         self._twin_classes[twin] = kind
         for name, item in body.items():
             is_code = isinstance(item, FunctionType | staticmethod | classmethod | property)

@@ -14,7 +14,7 @@ from chaingrad.core.following import CannotFollow
 from chaingrad.core.indexing import Key, index
 from chaingrad.core.modes import MODE, switched
 from chaingrad.core.node import Node, data_of
-from chaingrad.core.record import Record
+from chaingrad.core.record import Record, StandIn
 from chaingrad.core.scopes import in_a_module
 from chaingrad.core.surface import Surface
 from chaingrad.lifting import library
@@ -23,6 +23,7 @@ from chaingrad.ops.composing import tensor
 from chaingrad.ops.selection import at_set
 
 _INTEGERS = {int, np.int64}
+_PLAIN_KEYS = {*_INTEGERS, slice}
 _AS_IT_IS = nullcontext()
 
 
@@ -140,11 +141,12 @@ class Writable(Surface):
 
     def __getitem__(self, key: Key) -> Any:
         store = self.store
-        if type(key) not in _INTEGERS and type(key) is not slice:
-            if not (type(key) is tuple and _INTEGERS.issuperset(map(type, key))):
-                key = library.down(key)
-                if library.has_nodes(key):
-                    return library.up(index(self.value(), key), store.held)
+        if type(key) not in _PLAIN_KEYS and not (
+            type(key) is tuple and _INTEGERS.issuperset(map(type, key))
+        ):
+            key = library.down(key)
+            if library.has_nodes(key):
+                return library.up(index(self.value(), key), store.held)
         if self._turn != store.turn:
             raise CannotFollow(_BOTH_READINGS)
         view = self.view[key]
@@ -165,9 +167,9 @@ class Writable(Surface):
 
     def assign(self, key: Key, value: Tensor) -> None:
         store, key = self.store, key if type(key) in _INTEGERS else library.down(key)
-        if type(value) is Writable and value.store is store and key is not ... and value.key is key:
-            if self.key is ...:
-                return  # the end of `a[key] += x`, which has been done
+        is_own_part = type(value) is Writable and value.store is store and value.key is key
+        if is_own_part and self.key is ... and key is not ...:
+            return  # the end of `a[key] += x`, which has been done
         value = library.down(value)
         if library.has_nodes(key):  # in `trace`, where a mask or an index is not yet known
             if getattr(key, "dtype", None) == np.bool_ and not np.ndim(value):
@@ -227,7 +229,7 @@ class Writable(Surface):
 
     def _plain(self, how: str, advice: str | None = None) -> Data:
         value = self.value()
-        return value._plain(how, advice) if isinstance(value, Node) else value  # noqa: SLF001
+        return value._plain(how, advice) if isinstance(value, StandIn) else value  # noqa: SLF001
 
     # What an array has, and a Value has not or has otherwise
 
@@ -277,7 +279,7 @@ class Writable(Surface):
     def flat(self) -> Flat:
         return Flat(self)
 
-    def copy(self, order: str = "C") -> Any:
+    def copy(self, order: Any = "C") -> Any:
         return np.copy(self, order)
 
     def __copy__(self) -> Any:

@@ -29,7 +29,7 @@ TABLE[np.fromiter] = lambda iter, dtype, count=-1: array(iter, dtype)[
 ]
 TABLE[np.float64] = lambda x: array(x, np.float64)
 TABLE[np.float32] = lambda x: array(x, np.float32)
-TABLE[np.isscalar] = lambda element: isinstance(element, StandIn) and not np.ndim(element)
+TABLE[np.isscalar] = lambda element: not np.ndim(element) and isinstance(element, StandIn)
 TABLE[np.iterable] = lambda y: bool(np.ndim(y))
 
 

@@ -81,4 +81,4 @@ for _whole in (
 
 @implements(round)
 def round_(number: Value, ndigits: int | None = None) -> Any:
-    return int(np.rint(number).detach()) if ndigits is None else np.round(number, ndigits)
+    return int(np.rint(number.detach())) if ndigits is None else np.round(number, ndigits)
