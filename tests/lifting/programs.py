@@ -489,3 +489,11 @@ def bezier_curve(p):
     with np.errstate(all="ignore"):
         basis = sum(binomial(5, k).dot(p) * T**k * (1 - T) ** (5 - k) for k in range(6))
     return np.hypot(1, np.gradient(basis, T)).sum()
+
+
+@program
+def survival_by_partial_likelihood(p):
+    risks = np.polynomial.polynomial.polyval(T, p)
+    trend = np.fromfunction(lambda i: p[0] * i, (3,))
+    steps = sum(i * x for (i,), x in np.ndenumerate(np.ediff1d(trend, to_begin=p[1])))
+    return np.sum(np.logaddexp.accumulate(risks) - risks) + steps**2

@@ -4,6 +4,7 @@ import math
 import operator
 
 import numpy as np
+import scipy.integrate
 import scipy.linalg
 import scipy.sparse
 import scipy.spatial.distance
@@ -26,7 +27,7 @@ from tests.harness import (
 )
 
 SCOPE = {
-    "np": np, "cg": cg, "nn": nn, "la": np.linalg, "math": math, "sp": scipy.special, "sl": scipy.linalg,
+    "np": np, "cg": cg, "nn": nn, "la": np.linalg, "math": math, "sp": scipy.special, "sl": scipy.linalg, "si": scipy.integrate,
     "stats": scipy.stats, "sd": scipy.spatial.distance, "S": scipy.sparse.csr_matrix(np.arange(6.0).reshape(2, 3)),
     "normal": scipy.stats.norm(1, 2), "normal3": scipy.stats.multivariate_normal(np.ones(3), np.eye(3) + 1),
 }  # fmt: skip
@@ -223,7 +224,7 @@ MORE_NUMPY = [
           "np.flipud(x); np.resize(x, (5, 7)); np.hsplit(x, 3)[1]; np.vsplit(x, 2)[0]; np.dsplit(x, [1])[1]; np.atleast_3d(x[0]);"
           "np.diagflat(x[0, 0], 1); np.lib.stride_tricks.sliding_window_view(x, (2, 2), (1, 2)); np.trapezoid(x, dx=0.5, axis=0);"
           "np.gradient(x)[1]; np.gradient(x, 0.5, axis=2, edge_order=2); np.sinc(x); np.real(x); np.conj(x) + np.imag(x);"
-          "np.polyder(x[0, 0], 2)", [[(2, 3, 4)]]),
+          "np.polyder(x[0, 0], 2); np.logaddexp.accumulate(x, 1); np.logaddexp.accumulate(x.ravel()); np.ediff1d(x, x[0, 0], 1.0)", [[(2, 3, 4)]]),
     *rows(";".join(f"np.nan{f}({HOLES}, {axis})" for f in ("sum", "prod", "max", "min", "mean", "var", "std", "median") for axis in (None, 1))
           + f"; np.nancumsum({HOLES}); np.nancumprod({HOLES}, 0); np.nan_to_num({HOLES}); np.nanpercentile({HOLES}, 20);"
           f"np.nanquantile({HOLES}, 0.4, 1); np.nanvar({HOLES}, ddof=1); np.quantile(x, [0, 0.3], 0)", [[(3, 4)]]),
@@ -243,11 +244,15 @@ SCIPY = [
     *rows("sp.logsumexp(x); sp.logsumexp(x, 1, keepdims=True); sp.logsumexp(x, 0, x**2); sp.softmax(x); sp.softmax(x, 1);"
           "sp.log_softmax(x, 0); sp.polygamma(1, x * x + 1); sd.cdist(x, x[:2] + 1); sd.cdist(x, x, 'sqeuclidean'); sd.squareform(sd.pdist(x));"
           "sl.block_diag(x, x[0]); sl.toeplitz(x[0]); sl.circulant(x[0]); sl.hankel(x[0]); sl.norm(x); sl.svdvals(x); sl.svd(x)[2]; sl.pinv(x);"
-          "sl.expm(x); sl.inv(x); sl.det(x); sl.cholesky(x @ x.T); sl.cholesky(x @ x.T, lower=True, check_finite=False);"
+          "sl.expm(x); sl.lu_factor(x)[0]; sp.entr(x * x); sl.inv(x); sl.det(x); sl.cholesky(x @ x.T); sl.cholesky(x @ x.T, lower=True, check_finite=False);"
           "sl.eigh(x + x.T)[1] ** 2; sl.eigh(x + x.T, lower=False)[1] ** 2; sl.eigvalsh(x + x.T); sl.eigh(x + x.T, x @ x.T + np.eye(3, dtype=x.dtype) * 9)[1];"
           "sl.eigh(x + x.T, eigvals_only=True, subset_by_index=[0, 1])", [[(3, 3)]], spread_out, twin=True),
     *rows("sl.solve(x, y); sl.solve(x @ x.T, y, assume_a='pos'); sl.solve(x, y, assume_a='sym', lower=True); sl.solve_triangular(x, y);"
           "sl.solve_triangular(x, y, 'T', lower=True); sl.solve_triangular(x, y, unit_diagonal=True);"
+          "sl.lu_solve(sl.lu_factor(x + y.sum() * y.sum() + 99 * np.eye(3, dtype='f4')[[1, 2, 0]]), y);"
+          "sl.lu_solve(sl.lu_factor(x + y.sum() * y.sum() + 99 * np.eye(3, dtype='f4')[[1, 2, 0]]), y, 1);"
+          "si.trapezoid(y, x[0], axis=0); si.cumulative_trapezoid(y, x[0], axis=0, initial=0); si.cumulative_trapezoid(x) * y.sum();"
+          "np.polynomial.polynomial.polyval(x, y); sp.rel_entr(x * x, np.sum(y * y));"
           "sl.cho_solve(sl.cho_factor(x @ x.T), y); sl.cho_solve(sl.cho_factor(x @ x.T, True), y)",
           [[(3, 3), (3,)], [(3, 3), (3, 2)]], spread_out, reals, twin=True),
     *rows("stats.norm.pdf(x, y[0], y); stats.norm.logpdf(x, loc=y, scale=2); stats.norm.cdf(x, scale=y); stats.norm(y, y).logpdf(x);"

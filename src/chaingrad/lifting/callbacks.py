@@ -1,6 +1,6 @@
 """NumPy's functions that call the user's back, which may give Values whatever they are given."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -62,8 +62,19 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
     return y
 
 
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    return function(*library.call(np.indices, (shape, dtype), {}), **kwargs)
+
+
+def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
+    arr = _array(arr)
+    return ((place, arr[place]) for place in np.ndindex(arr.shape))
+
+
 WITH_CALLBACKS: dict[Any, Callable[..., Any]] = {
     np.vectorize: vectorize,
     np.apply_along_axis: apply_along_axis,
     np.piecewise: piecewise,
+    np.fromfunction: fromfunction,
+    np.ndenumerate: ndenumerate,
 }

@@ -193,7 +193,7 @@ def foreign(x: Any) -> Any:
         )
         return (
             Foreign(x)
-            if (makes_arrays or x is np.vectorize) and not issubclass(x, BaseException)
+            if (makes_arrays or x in callbacks.WITH_CALLBACKS) and not issubclass(x, BaseException)
             else x
         )
     package = package_of(x)

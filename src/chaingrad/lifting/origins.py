@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 # Nothing in these holds a user's settings, and chaingrad knows what it needs of them.
@@ -37,6 +37,10 @@ def package_of(thing: Any) -> str:
 
 def is_foundation(thing: Any) -> bool:
     return _origin(package_of(thing))[0]
+
+
+def is_users_code(frame: FrameType) -> bool:
+    return not _origin(frame.f_globals.get("__name__", "").partition(".")[0])[0]
 
 
 def is_installed(thing: Any) -> bool:

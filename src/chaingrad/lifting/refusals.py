@@ -5,12 +5,12 @@ from typing import Any
 
 from chaingrad.core.dispatch import name_of
 from chaingrad.core.following import CannotFollow
-from chaingrad.core.sites import Site, is_users_frame
-from chaingrad.lifting.origins import module_of
+from chaingrad.core.sites import Site
+from chaingrad.lifting.origins import is_users_code, module_of
 
 _OWN_RULE = "give it a derivative of your own with cg.Op"
 _ADVICE = {
-    "scipy.integrate": "Write the steps out as a loop, such as RK4 or np.trapezoid on a grid, or",
+    "scipy.integrate": "Write the steps out as a loop, such as RK4, or use trapezoid on a grid, or",
     "scipy.optimize": "Write the iteration out as a loop, such as Newton's method, or",
     "scipy.interpolate": "Use np.interp, or",
     "scipy.sparse": "Only products with a constant sparse matrix are covered. Use a dense one, or",
@@ -19,6 +19,7 @@ _ADVICE = {
     "numpy.fft": "Complex numbers are not covered. Use a real matrix of sines and cosines, or",
     "cmath": "Complex numbers are not covered. Keep the real and imaginary parts apart, or",
     "numpy.random": "Draw standard numbers, and then shift and scale them, or",
+    "statistics": "Use NumPy's mean, median, var or std, or",
     "pandas": "A table cannot hold gradients. Compute with arrays, or",
 }
 
@@ -45,7 +46,7 @@ def at_users_line(error: BaseException, raised: BaseException) -> CannotFollow:
     if getattr(error, "is_placed", False):
         return error  # type: ignore[return-value]
     frames = [*traceback.walk_tb(raised.__traceback__), *traceback.walk_tb(error.__traceback__)]
-    sites = [Site(frame.f_code, line, 0) for frame, line in frames if is_users_frame(frame)]
+    sites = [Site(frame.f_code, line, 0) for frame, line in frames if is_users_code(frame)]
     placed = CannotFollow(f"{error}" + "".join(f"\n    at {site}" for site in sites[-1:]))
     placed.is_placed = True  # type: ignore[attr-defined]
     return placed

@@ -35,6 +35,7 @@ LATER.extend(
         ("scipy.special", "chaingrad.ops.scipy_special"),
         ("scipy.linalg", "chaingrad.ops.scipy_linalg"),
         ("scipy.stats", "chaingrad.ops.scipy_stats"),
+        ("scipy.integrate", "chaingrad.ops.scipy_integrate"),
         ("scipy.sparse", "chaingrad.ops.scipy_sparse"),
         ("scipy.spatial.distance", "chaingrad.ops.scipy_distance"),
     ]

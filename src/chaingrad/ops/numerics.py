@@ -43,6 +43,12 @@ def polyval(p: Any, x: Tensor) -> Tensor:
     return functools.reduce(lambda y, coefficient: y * x + coefficient, tensor(p), np.zeros_like(x))
 
 
+@implements(np.polynomial.polynomial.polyval)
+def polyval_ascending(x: Tensor, c: Any) -> Tensor:
+    x, c = tensor(x), tensor(c)
+    return polyval(c[::-1].reshape(c.shape + (1,) * x.ndim), x)
+
+
 @implements(np.polyder)
 def polyder(p: Tensor, m: int = 1) -> Tensor:
     return polyder(p[:-1] * np.arange(len(p) - 1, 0, -1).astype(p.dtype), m - 1) if m > 0 else p
@@ -55,12 +61,23 @@ def polyfit(x: Tensor, y: Tensor, deg: int) -> Tensor:
     return (np.linalg.lstsq(powers / scale, tensor(y))[0].T / scale).T
 
 
-@implements(np.trapezoid)
-def trapezoid(y: Tensor, x: Tensor = None, dx: Tensor = 1.0, axis: int = -1) -> Tensor:
+def trapezoids(y: Tensor, x: Tensor, dx: Tensor, axis: int) -> Tensor:
+    """The area of each, along the last axis."""
     y = np.moveaxis(tensor(y), axis, -1)
     if x is not None:
         dx = np.diff(x if (x := tensor(x)).ndim == 1 else np.moveaxis(x, axis, -1))
-    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2, -1)
+    return dx * (y[..., 1:] + y[..., :-1]) / 2
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Tensor, x: Tensor = None, dx: Tensor = 1.0, axis: int = -1) -> Tensor:
+    return np.sum(trapezoids(y, x, dx, axis), -1)
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Tensor, to_end: Tensor = None, to_begin: Tensor = None) -> Tensor:
+    parts = [x for x in (to_begin, np.diff(np.ravel(tensor(ary))), to_end) if x is not None]
+    return np.concatenate([np.ravel(tensor(x)) for x in parts]).astype(tensor(ary).dtype)
 
 
 @implements(np.gradient)
@@ -198,6 +215,13 @@ def _running(extreme: np.ufunc) -> Callable[..., Tensor]:
     )
 
 
+def _running_log_sum(x: Tensor) -> Tensor:
+    """Each round doubles how far back an element has summed."""
+    for step in (2**i for i in range((x.shape[-1] - 1).bit_length())):
+        x = np.concatenate([x[..., :step], np.logaddexp(x[..., step:], x[..., :-step])], -1)
+    return x
+
+
 for _ufunc in [f for f in TABLE if isinstance(f, np.ufunc) and f.nin == 2 and not f.signature]:
     TABLE[_ufunc.outer] = _outer(_ufunc)
 _REDUCTIONS: dict[np.ufunc, Any] = {
@@ -206,6 +230,7 @@ _REDUCTIONS: dict[np.ufunc, Any] = {
 }  # fmt: skip
 for _ufunc, _reduction in _REDUCTIONS.items():
     TABLE[_ufunc.reduce] = _reduce(_reduction)
+TABLE[np.logaddexp.accumulate] = lambda array, axis=0: on_axis(_running_log_sum, array, axis)
 TABLE[np.add.accumulate] = lambda array, axis=0: np.cumsum(array, axis)
 TABLE[np.multiply.accumulate] = lambda array, axis=0: np.cumprod(array, axis)
 TABLE[np.maximum.accumulate], TABLE[np.minimum.accumulate] = (

@@ -83,6 +83,46 @@ def cho_factor(a: Tensor, lower: bool = False) -> tuple[Tensor, bool]:
     return cholesky(a, lower), lower
 
 
+@implements(linalg.lu_factor)
+def lu_factor(a: Tensor) -> tuple[Tensor, Tensor]:
+    a = floats(a, "lu_factor")
+    if a.ndim != 2 or len(a) != len(a.T):
+        raise TypeError(f"lu_factor has a derivative for a square matrix, not shape {a.shape}.")
+    pivots = _pivots(a)
+    return _eliminated(a[_row_order(pivots)]), pivots
+
+
+@implements(linalg.lu_solve)
+def lu_solve(lu_and_piv: tuple[Tensor, Tensor], b: Tensor, trans: int = 0) -> Tensor:
+    lu, order, b = lu_and_piv[0], _row_order(lu_and_piv[1]), tensor(b)
+    if trans:
+        x = solve_triangular(lu, solve_triangular(lu, b, 1), 1, lower=True, unit_diagonal=True)
+        return np.take(x, np.argsort(order), 0)
+    y = solve_triangular(lu, np.take(b, order, 0), lower=True, unit_diagonal=True)
+    return solve_triangular(lu, y)
+
+
+def _swapped(pivots: Array) -> Array:
+    order = np.arange(len(pivots))
+    for i, j in enumerate(pivots):
+        order[[i, j]] = order[[j, i]]
+    return order
+
+
+def _eliminated(a: Tensor) -> Tensor:
+    """L below the diagonal and U from it on, by halves, for rows that are already in order."""
+    if (k := len(a) // 2) == 0:
+        return a
+    corner = _eliminated(a[:k, :k])
+    right = solve_triangular(corner, a[:k, k:], lower=True, unit_diagonal=True)
+    below = T(solve_triangular(corner, T(a[k:, :k]), 1))
+    return np.block([[corner, right], [below, _eliminated(a[k:, k:] - below @ right)]])
+
+
+_pivots = kernel("pivots", 2, lambda a: linalg.lu_factor(a, check_finite=False)[1], None)
+_row_order = kernel("row_order", 1, _swapped, None)
+
+
 @implements(linalg.cho_solve)
 def cho_solve(c_and_lower: tuple[Tensor, bool], b: Tensor) -> Tensor:
     c, lower = c_and_lower

@@ -68,6 +68,18 @@ ufunc(
 )
 
 
+@implements(special.entr)
+def entr(x: Tensor) -> Tensor:
+    return np.where(x < 0, -np.inf, -special.xlogy(x, x))
+
+
+@implements(special.rel_entr)
+def rel_entr(x: Tensor, y: Tensor) -> Tensor:
+    x, y = tensor(x), tensor(y)
+    ratio = x / np.where((x == 0) & (y == 0), 1, y)
+    return np.where((x < 0) | (y < 0), np.inf, special.xlogy(x, ratio))
+
+
 @implements(special.logsumexp)
 def logsumexp(a: Tensor, axis: Axis = None, b: Tensor = None, keepdims: bool = False) -> Tensor:
     a = floats(a, "logsumexp")
