@@ -4,6 +4,7 @@ import linecache
 import re
 import subprocess
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import numpy as np
 import pytest
 
 import chaingrad as cg
-from chaingrad.core.dispatch import TABLE
+from chaingrad.core.dispatch import LATER, TABLE, implementation_of
 from tests.requiring import require
 
 ROOT = Path(__file__).parents[2]
@@ -64,14 +65,26 @@ def test_links():
 
 
 def test_the_lists_are_complete():
-    listed = re.findall(r"`(\w+)`", (ROOT / "docs/numpy.md").read_text("utf-8"))
-    documented = {getattr(np, name, None) for name in listed} | {
-        getattr(np.linalg, name, None) for name in listed
+    for library, _ in LATER:
+        import_module(library)
+    implementation_of(None)
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/numpy.md").read_text("utf-8")))
+    listed |= {
+        getattr(np, name).__name__ for name in listed if hasattr(getattr(np, name, 0), "nin")
     }
-    assert {f for f in TABLE if not isinstance(f, str)} <= documented
+    operators = {"__call__", "__getitem__", "mul"}
+    assert {f.__name__ for f in TABLE if not isinstance(f, str)} - listed == operators
     reference = set(re.findall(r"::: chaingrad\.(\S+)", (ROOT / "docs/api.md").read_text("utf-8")))
     assert reference | {"nn"} == {*dir(cg), *[f"nn.{name}" for name in cg.nn.__all__]}
     assert all(getattr(cg, name).__doc__ for name in cg.__all__)
+
+
+def test_the_walk_through_quotes_real_code():
+    page = (ROOT / "docs/internals.md").read_text("utf-8")
+    quoted = re.findall(r"(?m)^\| \d+ \| `(\w+\.py)` \| `(.+?)` \|", page)
+    assert len(quoted) == 10
+    for file, line in quoted:
+        assert line in (ROOT / "src/chaingrad/core" / file).read_text("utf-8")
 
 
 def test_the_notebook_shows_everything(monkeypatch):
@@ -87,6 +100,16 @@ def test_the_notebook_shows_everything(monkeypatch):
         "image/png",
         "text/html",
     ]
+
+
+def test_code_as_written_in_a_notebook():
+    cells = [
+        "import math, numpy as np, chaingrad as cg\nclass Spring:\n    def pull(self, u): u *= 3",
+        "def f(x):\n    u = np.zeros(2)\n    u[0] = math.exp(x)\n    Spring().pull(u)\n    return u.sum()",
+        "print(cg.grad(f)(0.0), cg.hessian(f)(0.0), cg.trace(cg.grad(f), 1.0)(0.0))",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    assert nbclient.NotebookClient(notebook).execute().cells[-1].outputs[0].text == "3.0 3.0 3.0\n"
 
 
 def test_import_loads_only_numpy():

@@ -1,5 +1,6 @@
 """Errors for what cannot be followed: the user's line, and advice that fits it."""
 
+import re
 import traceback
 from typing import Any
 
@@ -10,7 +11,7 @@ from chaingrad.lifting.origins import is_users_code, module_of
 
 _OWN_RULE = "give it a derivative of your own with cg.Op"
 _ADVICE = {
-    "scipy.integrate": "Write the steps out as a loop, such as RK4, or use trapezoid on a grid, or",
+    "scipy.integrate": "Write the steps out as a loop, such as RK4, or",
     "scipy.optimize": "Write the iteration out as a loop, such as Newton's method, or",
     "scipy.interpolate": "Use np.interp, or",
     "scipy.sparse": "Only products with a constant sparse matrix are covered. Use a dense one, or",
@@ -37,6 +38,7 @@ def blame(function: Any, error: Exception, refusal: CannotFollow | None) -> None
         return
     advice = next((text for start, text in _ADVICE.items() if module.startswith(start)), None)
     name = name_of(function) if hasattr(function, "__name__") else type(function).__name__
+    name = re.sub(r"\._.*\.", ".", name)  # as the user wrote it, without private modules
     advice = advice or "Write it with the NumPy that is covered, or"
     refusal.args = (f"chaingrad cannot follow a gradient through {name}. {advice} {_OWN_RULE}.",)
 
