@@ -20,6 +20,7 @@ docs: $(VENV)/has-dev
 	$(BIN)/zensical build --clean --strict
 
 bench: $(VENV)/has-bench
+	$(BIN)/python -m compileall -q src  # as an installed package is
 	$(BIN)/python -m benchmarks
 
 $(BIN)/python:

@@ -1,8 +1,9 @@
 """The backward pass: visit the steps newest first, and hand each one's gradient to its parents."""
 
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from dataclasses import dataclass
 from operator import attrgetter
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from chaingrad.core.arrays import Tensor
 from chaingrad.core.indexing import Patch, scatter_patches
@@ -15,7 +16,8 @@ Pull: TypeAlias = Callable[[Node, Tensor, Container[Node | None]], Flows]
 by_order = attrgetter("order")
 
 
-class Steps(NamedTuple):
+@dataclass(slots=True)
+class Steps:
     """The part of a graph that a backward pass visits."""
 
     nodes: Sequence[Node]  # newest first
@@ -44,10 +46,12 @@ def steps_between(roots: Iterable[Node], sources: Collection[Node]) -> Steps:
 def steps_fed_by(sources: Collection[Node], nodes: Sequence[Node]) -> Steps:
     """Those of `nodes`, which come newest first, that depend on one of `sources`."""
     fed: set[Node | None] = set(sources)
+    steps = []
     for node in reversed(nodes):
-        if not fed.isdisjoint(node.parents):
+        if node in fed or not fed.isdisjoint(node.parents):
             fed.add(node)
-    return Steps(list(filter(fed.__contains__, nodes)), dict.fromkeys(sources))
+            steps.append(node)
+    return Steps(steps[::-1], dict.fromkeys(sources))
 
 
 def propagate(

@@ -108,7 +108,7 @@ class Node:
 
     def flows(self, g: Tensor, wanted: Container[Node | None]) -> Flows:
         """The chain rule at this step, for those of its parents that are `wanted`."""
-        if not self.parents:
+        if not self.parents or (len(self.parents) == 1 and self.parents[0] not in wanted):
             return ()
         if type(g) is np.ndarray:
             g.setflags(write=False)  # a rule may hand it on as it is, so it is shared from here

@@ -43,7 +43,8 @@ def call_in_scope(
     kwargs: Mapping[str, object],
 ) -> T:
     scope = Scope(label, [*map(id, args)] if is_module else None, SCOPE.get())
-    scope.is_plain = not kwargs and _OPTIONS.isdisjoint(map(type, args))
+    if not is_module and (kwargs or len(args) > 1):
+        scope.is_plain = not kwargs and _OPTIONS.isdisjoint(map(type, args))
     token = SCOPE.set(scope)
     try:
         return function(*args, **kwargs)
