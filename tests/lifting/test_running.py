@@ -1,7 +1,9 @@
 """When a twin is used, what it leaves alone, and what is refused."""
 
 import cmath
+import functools
 import math
+import pickle
 import subprocess
 import sys
 import textwrap
@@ -231,6 +233,30 @@ def test_a_module_written_with_numpy():
     equal(cg.grad(lambda m: m(np.eye(2) + 1).sum())(Looped()).w, [3, 3])
 
 
+def test_choosing_by_type_goes_as_for_an_array():
+    def matched(x):
+        match x:
+            case np.ndarray():
+                return x @ x
+        return x[0]
+
+    @functools.singledispatch
+    def size(x):
+        return x[0]
+
+    size.register(np.ndarray, lambda x: x @ x)
+    equal(cg.grad(matched)(X), 2 * X)
+    equal(cg.grad(lambda x: size(x))(X), 2 * X)
+
+
+def test_names_looked_up_by_text():
+    assert cg.grad(lambda x: eval("math.sin(x)") + globals()["math"].exp(x))(0.0) == 2
+
+
+def test_divmod():
+    assert cg.grad(lambda x: math.prod(divmod(x, 3)))(7.5) == 2
+
+
 def test_threads():
     def pooled(x):
         with ThreadPoolExecutor(2) as pool:
@@ -244,10 +270,13 @@ def test_threads():
 @pytest.mark.parametrize(
     ("source", "advice"),
     [("scipy.integrate.solve_ivp(lambda t, y: -x[0] * y, (0, 1), [1.0]).y[0, -1]", "solve_ivp.*RK4"),
-     ("scipy.integrate.quad(lambda t: x[0] * t, 0, 1)[0]", "quad.*trapezoid"), ("scipy.optimize.brentq(lambda t: t - x[0], 0, 9)", "Newton"),
+     ("scipy.integrate.quad(lambda t: x[0] * t, 0, 1)[0]", "quad.*loop"), ("scipy.optimize.brentq(lambda t: t - x[0], 0, 9)", "Newton"),
      ("abs(np.exp(1j * x[0]) + 1)", "complex.*imaginary"), ("np.fft.rfft(x)[0].real", "Complex"), ("cmath.exp(x[0]).real", "Complex"),
      ("scipy.special.j0(x).sum()", "j0.*cg.Op"), ("scipy.signal.lfilter([1], [1, 0.5], x)[0]", "lfilter.*cg.Op"),
      ("scipy.stats.gamma.logpdf(x, 2).sum()", "density out"), ("np.random.default_rng(0).normal(x[0])", "shift and scale"),
+     ("abs(complex(x[0], x[1]))", "complex.*cg.Op"), ("__import__('statistics').fmean(x)", "cg.Op"),
+     ("__import__('sklearn.metrics').metrics.mean_squared_error(x, x * x)", "cg.Op"),
+     ("pickle.loads(pickle.dumps(2 * x)) @ x", "Pickling"), ("pickle.loads(pickle.dumps(x[0])) * x[1]", "Pickling"),
      ("np.linalg.eig(np.diag(x))[0][0]", "eig.*cg.Op"), ("(np.matrix(x) * np.matrix(x).T).sum()", "array"),],
 )  # fmt: skip
 def test_what_cannot_be_followed_quotes_the_line(source, advice, tmp_path):
@@ -255,7 +284,7 @@ def test_what_cannot_be_followed_quotes_the_line(source, advice, tmp_path):
     path.write_text(f"def f(x):\n    return {source}\n")
     exec(
         compile(path.read_text(), str(path), "exec"),
-        scope := {"np": np, "scipy": scipy, "cmath": cmath},
+        scope := {"np": np, "scipy": scipy, "cmath": cmath, "pickle": pickle},
     )
     with pytest.raises(TypeError, match=advice) as error:
         cg.grad(scope["f"])(X)

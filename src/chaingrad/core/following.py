@@ -1,5 +1,6 @@
 """A run of a user's function on Values, which is told when it does what a Value cannot follow."""
 
+import functools
 import opcode
 import sys
 from collections.abc import Callable, Iterable
@@ -15,6 +16,8 @@ from chaingrad.core.node import Node
 from chaingrad.core.sites import is_users_frame
 
 _PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])
+_MATCH_CLASS = opcode.opmap["MATCH_CLASS"]
+_SINGLE_DISPATCH = functools.singledispatch(repr).__code__  # type: ignore[attr-defined]
 _TYPE_TESTS = {"isinstance", "isscalar", "__class__"}
 _ASKING_FOR_OTHERS = (np.isscalar.__code__, type(Iterable).__instancecheck__.__code__)
 
@@ -57,6 +60,12 @@ def is_type_test_by_user(frame: Any) -> bool:
     if frame.f_code in _ASKING_FOR_OTHERS:
         frame = frame.f_back
     return not _TYPE_TESTS.isdisjoint(frame.f_code.co_names) and is_users_frame(frame)
+
+
+def is_choosing_by_type(frame: FrameType) -> bool:
+    """Whether the frame is at a `case Kind():`, or is `functools.singledispatch`."""
+    code = frame.f_code
+    return code.co_code[frame.f_lasti] == _MATCH_CLASS or code is _SINGLE_DISPATCH
 
 
 def is_formatting(frame: FrameType) -> bool:

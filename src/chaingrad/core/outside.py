@@ -14,11 +14,23 @@ from typing import Any, Self, cast
 import numpy as np
 
 from chaingrad.core.arrays import Data, Tensor
-from chaingrad.core.following import cannot_follow, is_formatting, is_type_test_by_user, run_of
+from chaingrad.core.following import (
+    cannot_follow,
+    is_choosing_by_type,
+    is_formatting,
+    is_type_test_by_user,
+    run_of,
+)
 from chaingrad.core.modes import MODE, Watcher
 from chaingrad.core.node import Node, data_of
 from chaingrad.core.scopes import SCOPE, in_a_module
 from chaingrad.core.surface import Method, Surface
+
+# A twin has done all that the usual advice suggests.
+_IN_A_TWIN = (
+    "Compiled code, and complex or structured arrays, cannot hold a gradient. "
+    "Write the step with real NumPy, or give it a derivative of your own with cg.Op."
+)
 
 
 def _in_place(operation: Callable[[Any, Any], Any]) -> Method:
@@ -61,7 +73,9 @@ class Outside(Node, Surface):
 
     def _plain(self, how: str, advice: str | None = None) -> Data:
         self._reading(how)
-        if advice is not None and self.requires_grad and MODE.get().recording:
+        if advice is not None and self.requires_grad and (mode := MODE.get()).recording:
+            if mode.run and mode.run.translation:
+                advice = _IN_A_TWIN
             raise cannot_follow(self, f"{how} would cut this Value from its graph. {advice}")
         return data_of(self)
 
@@ -90,11 +104,12 @@ class Outside(Node, Surface):
     @property  # type: ignore[misc]
     def __class__(self) -> type[Self]:
         """`isinstance` asks this when it is about to say no, as it would not for an array."""
-        if (
-            (run := MODE.get().run)
-            and not run.translation
-            and is_type_test_by_user(sys._getframe(1))
-        ):
+        if (run := MODE.get().run) is None:
+            return type(self)
+        frame = sys._getframe(1)
+        if run.translation:
+            return type(self._array) if is_choosing_by_type(frame) else type(self)
+        if is_type_test_by_user(frame) or (is_choosing_by_type(frame) and not self.is_state):
             cannot_follow(self, "A Value is not an array or a float.")
         return type(self)
 

@@ -43,6 +43,10 @@ def _right(function: Callable[..., Any]) -> Method:
     return lambda self, other: function(other, self)
 
 
+def _divmod(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    return x // y, x % y
+
+
 class At(Generic[S]):
     """`v.at[key]`: updates that return a new Value and leave `v` as it is."""
 
@@ -106,6 +110,7 @@ class Surface(StandIn):
     __matmul__, __rmatmul__ = _left(records.matmul), _right(records.matmul)
     __floordiv__, __rfloordiv__ = _left(np.floor_divide), _right(np.floor_divide)
     __mod__, __rmod__ = _left(np.mod), _right(np.mod)
+    __divmod__, __rdivmod__ = _left(_divmod), _right(_divmod)
     __abs__, __round__, __invert__ = _method(np.abs), _method(np.round), _query(np.invert)
     __and__ = __rand__ = _query(np.bitwise_and)
     __or__ = __ror__ = _query(np.bitwise_or)

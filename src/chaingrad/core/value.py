@@ -20,6 +20,7 @@ from chaingrad.core.arrays import (
     snapshot,
 )
 from chaingrad.core.backward import Gradients, Steps, behind
+from chaingrad.core.following import cannot_follow, run_of
 from chaingrad.core.guard import gradients
 from chaingrad.core.loans import lend
 from chaingrad.core.modes import MODE
@@ -168,6 +169,9 @@ class Value(Outside):
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._reading("Copying a leaf")
+        if self.parents and self.requires_grad and MODE.get().recording and run_of([self]):
+            advice = "Use threads in place of processes, or pickle its .data."
+            raise cannot_follow(self, f"Pickling would cut this Value from its graph. {advice}")
         is_parameter = self.requires_grad and not self.parents
         return _restore, (data_of(self), self._grad, self.label, is_parameter)
 

@@ -1,6 +1,7 @@
 """Copies of functions and objects in which some of the things that they refer to are others."""
 
 import copy
+import dis
 import functools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,6 +16,7 @@ from chaingrad.nests import is_module
 
 _NUMBERS = {int, float, str, bool, type(None)}
 _ATOMS = {*_NUMBERS, np.ufunc, np.ndarray, frozenset, Record}
+_BY_TEXT = {"eval", "exec", "globals"}
 EMPTY: Any = object()  # what a closure's cell holds before it is assigned
 
 
@@ -155,7 +157,15 @@ def codes(code: CodeType) -> Iterator[CodeType]:
 def global_names(f: FunctionType) -> set[str]:
     if is_foundation(f):
         return set()
-    return {name for code in codes(f.__code__) for name in code.co_names if name in f.__globals__}
+    names = {name for code in codes(f.__code__) for name in code.co_names}
+    if any(_looks_up_by_text(code) for code in codes(f.__code__) if not _BY_TEXT.isdisjoint(names)):
+        return {name for name in f.__globals__ if not name.startswith("__")}
+    return names & f.__globals__.keys()
+
+
+def _looks_up_by_text(code: CodeType) -> bool:
+    steps = dis.get_instructions(code)
+    return any(step.opname == "LOAD_GLOBAL" and step.argval in _BY_TEXT for step in steps)
 
 
 def contents_of(cell: CellType) -> Any:

@@ -39,8 +39,9 @@ def is_foundation(thing: Any) -> bool:
     return _origin(package_of(thing))[0]
 
 
-def is_users_code(frame: FrameType) -> bool:
-    return not _origin(frame.f_globals.get("__name__", "").partition(".")[0])[0]
+def origin_of(frame: FrameType) -> tuple[bool, bool]:
+    """Whether its code is a foundation's, and whether it is installed."""
+    return _origin(frame.f_globals.get("__name__", "").partition(".")[0])
 
 
 def is_installed(thing: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from chaingrad.core.dispatch import name_of
 from chaingrad.core.following import CannotFollow
 from chaingrad.core.sites import Site
-from chaingrad.lifting.origins import is_users_code, module_of
+from chaingrad.lifting.origins import module_of, origin_of
 
 _OWN_RULE = "give it a derivative of your own with cg.Op"
 _ADVICE = {
@@ -48,7 +48,9 @@ def at_users_line(error: BaseException, raised: BaseException) -> CannotFollow:
     if getattr(error, "is_placed", False):
         return error  # type: ignore[return-value]
     frames = [*traceback.walk_tb(raised.__traceback__), *traceback.walk_tb(error.__traceback__)]
-    sites = [Site(frame.f_code, line, 0) for frame, line in frames if is_users_code(frame)]
+    frames = [(frame, line) for frame, line in frames if not origin_of(frame)[0]]
+    own = [(frame, line) for frame, line in frames if not origin_of(frame)[1]]
+    sites = [Site(frame.f_code, line, 0) for frame, line in own or frames]
     placed = CannotFollow(f"{error}" + "".join(f"\n    at {site}" for site in sites[-1:]))
     placed.is_placed = True  # type: ignore[attr-defined]
     return placed

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Array, Data, Settings, Shape, Tensor
-from chaingrad.core.following import CannotFollow
+from chaingrad.core.following import CannotFollow, is_choosing_by_type
 from chaingrad.core.indexing import Key, index
 from chaingrad.core.modes import MODE, switched
 from chaingrad.core.node import Node, data_of
@@ -287,6 +288,14 @@ class Writable(Surface):
 
     def __deepcopy__(self, memo: object) -> Any:
         return self.copy("K")
+
+    def __reduce__(self) -> Any:
+        value = self.value()
+        return (value if isinstance(value, Node) else value.copy()).__reduce__()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ndarray if is_choosing_by_type(sys._getframe(1)) else Writable
 
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()
