@@ -270,7 +270,7 @@ def test_threads():
 @pytest.mark.parametrize(
     ("source", "advice"),
     [("scipy.integrate.solve_ivp(lambda t, y: -x[0] * y, (0, 1), [1.0]).y[0, -1]", "solve_ivp.*RK4"),
-     ("scipy.integrate.quad(lambda t: x[0] * t, 0, 1)[0]", "quad.*loop"), ("scipy.optimize.brentq(lambda t: t - x[0], 0, 9)", "Newton"),
+     ("scipy.integrate.quad(lambda t: x[0] * t, 0, 1)[0]", "quad.*trapezoid"), ("scipy.optimize.brentq(lambda t: t - x[0], 0, 9)", "Newton"),
      ("abs(np.exp(1j * x[0]) + 1)", "complex.*imaginary"), ("np.fft.rfft(x)[0].real", "Complex"), ("cmath.exp(x[0]).real", "Complex"),
      ("scipy.special.j0(x).sum()", "j0.*cg.Op"), ("scipy.signal.lfilter([1], [1, 0.5], x)[0]", "lfilter.*cg.Op"),
      ("scipy.stats.gamma.logpdf(x, 2).sum()", "density out"), ("np.random.default_rng(0).normal(x[0])", "shift and scale"),

@@ -11,6 +11,7 @@ from chaingrad.lifting.origins import module_of, origin_of
 
 _OWN_RULE = "give it a derivative of your own with cg.Op"
 _ADVICE = {
+    "scipy.integrate.quad": "Use np.trapezoid on a grid, or",
     "scipy.integrate": "Write the steps out as a loop, such as RK4, or",
     "scipy.optimize": "Write the iteration out as a loop, such as Newton's method, or",
     "scipy.interpolate": "Use np.interp, or",
@@ -36,10 +37,10 @@ def blame(function: Any, error: Exception, refusal: CannotFollow | None) -> None
         raise OutsideDomain(*error.args) from error
     if refusal is None or module.startswith("chaingrad") or getattr(refusal, "is_placed", False):
         return
-    advice = next((text for start, text in _ADVICE.items() if module.startswith(start)), None)
     name = name_of(function) if hasattr(function, "__name__") else type(function).__name__
     name = re.sub(r"\._.*\.", ".", name)  # as the user wrote it, without private modules
-    advice = advice or "Write it with the NumPy that is covered, or"
+    fitting = (text for key, text in _ADVICE.items() if key == name or module.startswith(key))
+    advice = next(fitting, "Write it with the NumPy that is covered, or")
     refusal.args = (f"chaingrad cannot follow a gradient through {name}. {advice} {_OWN_RULE}.",)
 
 
