@@ -88,8 +88,8 @@ def _with_options(
 def _parameters(function: Function) -> dict[str, Any]:
     try:
         return {name: p.default for name, p in inspect.signature(function).parameters.items()}
-    except ValueError:
-        return {}
+    except ValueError:  # older NumPy has none for what it wrote in C
+        return {"arrays": ..., "axis": 0, "out": None} if function is np.concatenate else {}
 
 
 def without_rule(function: Function, args: Any, kwargs: dict[str, Any], given: str = "") -> Any:

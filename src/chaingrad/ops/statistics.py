@@ -93,7 +93,7 @@ def _filled(a: Tensor, fill: float) -> Tensor:
 
 
 def _known(a: Tensor, axis: Axis, keepdims: bool) -> Tensor:
-    return np.count_nonzero(~np.isnan(a), axis, keepdims=keepdims).astype(a.dtype)
+    return np.sum(~np.isnan(a), axis, keepdims=keepdims).astype(a.dtype)
 
 
 def _passing_over_nan(function: Callable[..., Tensor], fill: float) -> Callable[..., Tensor]:
