@@ -106,7 +106,7 @@ def test_text_forms():
         (float, "item"), (int, "item"), (math.exp, "np.exp"), (np.asarray, "np.stack"),
         (lambda v: np.array([v, v]), "np.stack"), (lambda v: np.mean([v, v]), "np.stack"),
         (lambda v: np.ones(2).dot(v), "@"), (lambda v: operator.iadd(np.ones(2), v), "array = array"),
-        (np.unique, "np.unique.*cg.Op"), (scipy.special.j0, "j0.*cg.Op"), (np.subtract.reduce, "reduce"),
+        (np.unwrap, "np.unwrap.*cg.Op"), (scipy.special.j0, "j0.*cg.Op"), (np.subtract.reduce, "reduce"),
         (lambda v: np.sum(v, initial=1), "initial"), (lambda v: np.exp(v, where=False), "where"),
         (lambda v: v.astype(complex), "complex"), (lambda v: operator.setitem(v, 0, 1), r"at\[i\].set"),
         (Value, "cut"), (np.ma.exp, "cut"), (np.ma.array([1.0]).__mul__, "cut"), (len, "scalar"), (list, "scalar"), (range, "integer"),
@@ -125,7 +125,7 @@ def test_assigning_into_an_array_raises():
 
 def test_a_constant_converts_freely():
     c = Value([1.0, 5.0, 2.0], requires_grad=False)
-    assert (float(c[0]), np.unique(c)[1], np.sum(c, initial=1)) == (1, 2, 9)
+    assert (float(c[0]), np.trim_zeros(c)[1], np.sum(c, initial=1)) == (1, 2, 9)
     np.asarray(c)[0] = 9
     assert c.data[0] == 1
     equal(np.where(Value([0.0, 2.0]))[0], [1])

@@ -253,6 +253,34 @@ def test_names_looked_up_by_text():
     assert cg.grad(lambda x: eval("math.sin(x)") + globals()["math"].exp(x))(0.0) == 2
 
 
+def test_printing_and_asserting_cut_nothing(capsys):
+    def f(x):
+        u = np.array(x)
+        print("%d %.1f" % (u[0], u[1]))  # noqa: UP031
+        np.testing.assert_allclose(u, x)
+        return u @ u
+
+    equal(cg.grad(f)(X), 2 * X)
+    assert capsys.readouterr().out == "3 4.0\n"
+
+
+def test_unique():
+    x = np.array([2.0, 1, 2, np.nan, np.nan])
+    equal(np.unique(cg.Value(x)).data, np.unique(x))
+    equal(cg.grad(lambda x: np.unique(x)[:2] @ [3, 5])(x), [5, 3, 0, 0, 0])
+
+
+def test_methods_that_differ_from_their_functions():
+    def f(x):
+        y = x[::-1].copy()
+        y.partition(0)
+        return y.compress([True, False]).sum()
+
+    equal(cg.grad(f)(X), [1, 0])
+    with pytest.raises(TypeError, match="size in place"):
+        cg.grad(lambda x: x.copy().resize(3))(X)
+
+
 def test_divmod():
     assert cg.grad(lambda x: math.prod(divmod(x, 3)))(7.5) == 2
 
@@ -277,7 +305,7 @@ def test_threads():
      ("abs(complex(x[0], x[1]))", "complex.*cg.Op"), ("__import__('statistics').fmean(x)", "cg.Op"),
      ("__import__('sklearn.metrics').metrics.mean_squared_error(x, x * x)", "cg.Op"),
      ("pickle.loads(pickle.dumps(2 * x)) @ x", "Pickling"), ("pickle.loads(pickle.dumps(x[0])) * x[1]", "Pickling"),
-     ("np.linalg.eig(np.diag(x))[0][0]", "eig.*cg.Op"), ("(np.matrix(x) * np.matrix(x).T).sum()", "array"),],
+     ("np.linalg.eig(np.diag(x))[0][0]", "eig.*cg.Op"), ("(np.matrix(x) * np.matrix(x).T).sum()", "np.matrix.*with @"),],
 )  # fmt: skip
 def test_what_cannot_be_followed_quotes_the_line(source, advice, tmp_path):
     path = tmp_path / "job.py"

@@ -224,7 +224,8 @@ MORE_NUMPY = [
           "np.flipud(x); np.resize(x, (5, 7)); np.hsplit(x, 3)[1]; np.vsplit(x, 2)[0]; np.dsplit(x, [1])[1]; np.atleast_3d(x[0]);"
           "np.diagflat(x[0, 0], 1); np.lib.stride_tricks.sliding_window_view(x, (2, 2), (1, 2)); np.trapezoid(x, dx=0.5, axis=0);"
           "np.gradient(x)[1]; np.gradient(x, 0.5, axis=2, edge_order=2); np.sinc(x); np.real(x); np.conj(x) + np.imag(x);"
-          "np.polyder(x[0, 0], 2); np.logaddexp.accumulate(x, 1); np.logaddexp.accumulate(x.ravel()); np.ediff1d(x, x[0, 0], 1.0)", [[(2, 3, 4)]]),
+          "np.polyder(x[0, 0], 2); np.partition(x, 1); np.partition(x, [2, 9], None); np.compress([1, 0, 1], x, 1);"
+          "np.logaddexp.accumulate(x, 1); np.logaddexp.accumulate(x.ravel()); np.ediff1d(x, x[0, 0], 1.0)", [[(2, 3, 4)]]),
     *rows(";".join(f"np.nan{f}({HOLES}, {axis})" for f in ("sum", "prod", "max", "min", "mean", "var", "std", "median") for axis in (None, 1))
           + f"; np.nancumsum({HOLES}); np.nancumprod({HOLES}, 0); np.nan_to_num({HOLES}); np.nanpercentile({HOLES}, 20);"
           f"np.nanquantile({HOLES}, 0.4, 1); np.nanvar({HOLES}, ddof=1); np.quantile(x, [0, 0.3], 0)", [[(3, 4)]]),
@@ -296,6 +297,6 @@ UNTRACEABLE = rows(
     "np.nonzero(x); x.nonzero(); np.argwhere(x); np.flatnonzero(x); np.searchsorted(np.sort(y), x);"
     "np.digitize(x, np.sort(y)); np.argpartition(x, 1); np.lexsort(x); np.isin(x, y); np.nanargmax(x);"
     "np.nanargmin(x); np.isposinf(x); np.isneginf(x); np.isreal(x); np.iscomplex(x); np.array_equiv(x, y);"
-    "la.matrix_rank(x); np.where(x)",
+    "la.matrix_rank(x); np.where(x); np.argsort(np.unique(x))",
     [[(2, 3), (3,)]],
 )

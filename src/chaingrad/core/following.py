@@ -69,5 +69,5 @@ def is_choosing_by_type(frame: FrameType) -> bool:
 
 
 def is_formatting(frame: FrameType) -> bool:
-    """Whether the frame is at `text % numbers`, which takes each number through `float`."""
+    """Whether the frame is at `text % numbers`, which takes numbers through `float` or `int`."""
     return frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2] == _PERCENT

@@ -101,6 +101,9 @@ class Outside(Node, Surface):
     def __float__(self) -> float:
         return float(data_of(self)) if is_formatting(sys._getframe(1)) else super().__float__()
 
+    def __int__(self) -> int:
+        return int(data_of(self)) if is_formatting(sys._getframe(1)) else super().__int__()
+
     @property  # type: ignore[misc]
     def __class__(self) -> type[Self]:
         """`isinstance` asks this when it is about to say no, as it would not for an array."""

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Array, Tensor
-from chaingrad.core.dispatch import dispatch, implementation_of
+from chaingrad.core.dispatch import dispatch, implementation_of, on_plain_data
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
 from chaingrad.core.record import Record, StandIn
 from chaingrad.lifting import callbacks, writers
 from chaingrad.lifting import writable as arrays
-from chaingrad.lifting.origins import package_of
+from chaingrad.lifting.origins import module_of, package_of
 from chaingrad.lifting.refusals import blame
 from chaingrad.lifting.store import Store, root_of
 from chaingrad.ops.composing import tensor
@@ -126,6 +126,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     refusal = run and run.refusal
     if followed and (covered := _covered(known, args)):
         result = dispatch(*covered, kwargs)
+    elif followed and module_of(function).startswith("numpy.testing"):  # these return nothing
+        result = on_plain_data(function, args, kwargs, "An assertion")
     else:
         try:
             result = function(*args, **kwargs)
@@ -193,7 +195,8 @@ def foreign(x: Any) -> Any:
         )
         return (
             Foreign(x)
-            if (makes_arrays or x in callbacks.WITH_CALLBACKS) and not issubclass(x, BaseException)
+            if (makes_arrays or x is np.matrix or x in callbacks.WITH_CALLBACKS)
+            and not issubclass(x, BaseException)
             else x
         )
     package = package_of(x)

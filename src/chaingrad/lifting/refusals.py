@@ -18,6 +18,7 @@ _ADVICE = {
     "scipy.sparse": "Only products with a constant sparse matrix are covered. Use a dense one, or",
     "scipy.stats": "Only norm and multivariate_normal are covered. Write the density out, or",
     "scipy.fft": "Complex numbers are not covered. Use a real matrix of sines and cosines, or",
+    "np.matrix": "Use an array, with @ for its products, or",
     "numpy.fft": "Complex numbers are not covered. Use a real matrix of sines and cosines, or",
     "cmath": "Complex numbers are not covered. Keep the real and imaginary parts apart, or",
     "numpy.random": "Draw standard numbers, and then shift and scale them, or",

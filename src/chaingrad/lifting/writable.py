@@ -319,6 +319,15 @@ class Writable(Surface):
     def sort(self, *args: Any, **kwargs: Any) -> None:
         self[...] = np.sort(self, *args, **kwargs)
 
+    def partition(self, *args: Any, **kwargs: Any) -> None:
+        self[...] = np.partition(self, *args, **kwargs)
+
+    def compress(self, condition: Tensor, axis: int | None = None) -> Any:
+        return library.call(np.compress, (condition, self, axis), {})
+
+    def resize(self, *args: Any, **kwargs: Any) -> None:
+        raise CannotFollow("An array cannot change its size in place. Use np.resize or np.pad.")
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)

@@ -9,7 +9,7 @@ import numpy as np
 from chaingrad.core.arrays import Axis, Tensor
 from chaingrad.core.dispatch import TABLE, implements
 from chaingrad.core.structure import kept
-from chaingrad.ops.composing import as_rows, axes_of, floats, tensor
+from chaingrad.ops.composing import as_rows, axes_of, floats, kernel, on_axis, tensor
 from chaingrad.ops.norms import euclidean
 
 
@@ -90,6 +90,32 @@ _register_quantiles("nan")
 
 def _filled(a: Tensor, fill: float) -> Tensor:
     return np.where(np.isnan(a), fill, a)
+
+
+_partition_ranks = kernel(
+    "partition", 1, lambda x, kth: np.argsort(np.argsort(np.partition(x, kth))), None, selects=True
+)
+
+
+@implements(np.partition)
+def partition(a: Tensor, kth: Any, axis: int | None = -1) -> Tensor:
+    """The sorted elements, in the order that NumPy leaves them in."""
+    kth = tuple(np.ravel(kth).tolist())
+    return on_axis(
+        lambda x: np.take_along_axis(np.sort(x), _partition_ranks(x, kth=kth), -1), a, axis
+    )
+
+
+@implements(np.unique)
+def unique(ar: Tensor) -> Tensor:
+    x = np.sort(ar, None)
+    repeats = np.flatnonzero((x[1:] == x[:-1]) | np.isnan(x[:-1]))
+    return np.delete(x, repeats + 1)
+
+
+@implements(np.compress)
+def compress(condition: Tensor, a: Tensor, axis: int | None = None) -> Tensor:
+    return np.take(a, np.flatnonzero(condition), axis)
 
 
 def _known(a: Tensor, axis: Axis, keepdims: bool) -> Tensor:
