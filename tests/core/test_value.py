@@ -125,7 +125,7 @@ def test_assigning_into_an_array_raises():
 
 def test_a_constant_converts_freely():
     c = Value([1.0, 5.0, 2.0], requires_grad=False)
-    assert (float(c[0]), np.trim_zeros(c)[1], np.sum(c, initial=1)) == (1, 2, 9)
+    assert (float(c[0]), np.trim_zeros(c)[2], np.sum(c, initial=1)) == (1, 2, 9)
     np.asarray(c)[0] = 9
     assert c.data[0] == 1
     equal(np.where(Value([0.0, 2.0]))[0], [1])

@@ -4,9 +4,11 @@ import cmath
 import functools
 import math
 import pickle
+import random
 import subprocess
 import sys
 import textwrap
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -279,6 +281,60 @@ def test_methods_that_differ_from_their_functions():
     equal(cg.grad(f)(X), [1, 0])
     with pytest.raises(TypeError, match="size in place"):
         cg.grad(lambda x: x.copy().resize(3))(X)
+
+
+def test_a_dropped_run_is_undone_in_classes_slots_and_generators():
+    class Counter:
+        shared = hidden = 0
+
+    class Slotted:
+        __slots__ = ("n",)
+
+    counter, slotted, rng, own = Counter(), Slotted(), np.random.default_rng(0), random.Random(0)
+    slotted.n = 0
+
+    def f(x):
+        Counter.shared += 1
+        counter.hidden += 1
+        slotted.n += 1
+        noise = rng.random() + np.random.rand() + own.random()
+        return noise * Counter.shared * counter.hidden * slotted.n * math.exp(x)
+
+    np.random.seed(0)
+    draws = (
+        np.random.default_rng(0).random(),
+        np.random.RandomState(0).rand(),
+        random.Random(0).random(),
+    )
+    assert_allclose(cg.grad(f)(0.0), sum(draws))
+    assert (Counter.shared, vars(counter), slotted.n) == (0, {}, 0)
+
+
+def test_a_dropped_run_is_undone_whatever_made_the_change():
+    small, large, items = np.ones(2), np.ones(300_000), [1.0, 3.0]
+
+    def f(x):
+        np.multiply(small, 2, small)
+        items.reverse()
+        return small[0] * items[0] * math.exp(x)
+
+    assert cg.grad(f)(0.0) == 6 and small[0] == items[0] == 1
+    with pytest.raises(TypeError, match="changed a large array"):
+        cg.grad(lambda x: np.multiply(large, 2, large)[0] * math.exp(x))(0.0)
+
+
+def test_a_later_call_that_needs_a_twin_never_repeats_a_write():
+    state, locks = np.ones(1), np.array([threading.Lock()])
+
+    def stateful(x):
+        state[0] += len(locks)
+        return state[0] * (math.exp(x) if x >= 0 else x)
+
+    assert cg.grad(stateful)(-1.0) == 2
+    with pytest.raises(TypeError, match="already changed"):
+        cg.grad(stateful)(0.0)
+    pure = cg.grad(lambda x: math.exp(x) if x >= 0 else 2 * x)
+    assert (pure(-1.0), pure(0.0), state[0]) == (2, 1, 3)
 
 
 def test_divmod():

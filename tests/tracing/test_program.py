@@ -79,7 +79,7 @@ def test_results_share_no_memory():
     [
         (lambda x: x if x.sum() > 0 else -x, "branch"),
         (lambda x: x.data, "data"), (lambda x: int(x[0]), "int"),
-        (lambda x: x[x > 0], "shape depends on the data"), (np.unique, "unique"),
+        (lambda x: x[x > 0], "shape depends on the data"), (np.unwrap, "unwrap"),
         (lambda x: np.where(x > 0), "where"), (lambda x: range(x.argmax()), "count"),
         (lambda x: x.sum().backward(), "cg.grad"), (lambda x: x.grad, "cg.grad"),
         (lambda x: setattr(x, "data", 0), "arguments"),

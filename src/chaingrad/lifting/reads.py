@@ -6,6 +6,7 @@ import dis
 import functools
 import itertools
 import operator
+import random
 import sys
 from collections.abc import Callable, Iterable
 from types import (
@@ -21,6 +22,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import identical
+from chaingrad.core.following import CannotFollow
 from chaingrad.core.node import Node, data_of
 from chaingrad.lifting.copying import codes, contents_of
 from chaingrad.lifting.origins import is_foundation, is_installed, package_of
@@ -38,7 +40,8 @@ _STORES = (
     "STORE_DEREF",
     "DELETE_SUBSCR",
 )
-_CHANGING = {"append", "extend", "pop", "update", "add", "insert", "fill", "sort", "at", "shuffle"}
+_CHANGING = {"at", "copyto", "fill", "fill_diagonal", "partition", "put", "shuffle", "sort"}
+_MOST_COPIED = 1 << 18
 _THREADS = ("threading", "_thread", "concurrent", "multiprocessing", "joblib")
 _UNCHANGING = (int, float, complex, str, bytes, type(None), np.generic, np.ufunc, np.dtype)
 _PARTS = {
@@ -85,10 +88,17 @@ class Reads:
         for node in self._seen.values() if self._threads else ():
             if isinstance(node, Node):
                 self._entries.append((data_of, node, data_of(node)))
+        self._rewinds: list[Callable[[], None]] = []
+        if only_to_undo:
+            shared = sys.modules.get("numpy.random") if "random" in self._names else None
+            self._rewinds += filter(None, map(_rewinder, [*self._seen.values(), shared]))
         self._seen, self._owners = {}, []
-        holders = self._holders if self._writes or not only_to_undo else ()
+        holders, self._totals = self._holders, []
+        if only_to_undo and not self._writes:  # a large data set is then not worth a copy
+            holders = [x for x in holders if not _is_large(x)]
+            self._totals = [(x, _total(x)) for x in self._holders if _is_large(x)]
         self._contents = [
-            (x, _items(x) if isinstance(x, _CONTAINERS) else copy.deepcopy(x)) for x in holders
+            (x, _items(x) if isinstance(x, _CONTAINERS) else _copy(x)) for x in holders
         ]
 
     def changed(self) -> bool:
@@ -99,6 +109,11 @@ class Reads:
 
     def undo(self) -> None:
         """Put back what has changed."""
+        if any(_total(x) != total for x, total in self._totals):
+            raise CannotFollow(
+                "This function changed a large array that is not its own, in a run that has to be "
+                "repeated. Have it work on a copy."
+            )
         for i, write in self._writers.items():
             read, key, seen = self._entries[i]
             if read(key) is not seen:
@@ -106,11 +121,19 @@ class Reads:
         for x, before in self._contents:
             if not _is_as(x, before):
                 _put_back(x, before)
+        for rewind in self._rewinds:
+            rewind()
 
     def _watch_name(self, names: Any, name: str) -> None:
         if type(names) is dict:
-            self._writers[len(self._entries)] = functools.partial(_put, names, name)
+            self._undo_by(names.__setitem__, names.__delitem__, name, name in names)
         self._watch(names.get, name)
+
+    def _undo_by(self, put: Any, remove: Any, name: str, is_there: bool) -> None:
+        """How to restore the next entry."""
+        self._writers[len(self._entries)] = (
+            functools.partial(put, name) if is_there else lambda _: remove(name)
+        )
 
     def _watch(self, read: Callable[[Any], Any], key: Any) -> None:
         self._entries.append((read, key, seen := read(key)))
@@ -204,7 +227,11 @@ class Reads:
     def _follow(self, owner: Any, name: str) -> None:
         if isinstance(owner, type) and (is_foundation(owner) or is_installed(owner)):
             self._unvisited.append(vars(owner)[name])
-        elif isinstance(getattr(type(owner), name, None), MemberDescriptorType):
+        elif isinstance(owner, type):
+            self._undo_by(functools.partial(type.__setattr__, owner), None, name, True)
+            self._watch(vars(owner).get, name)
+        elif isinstance(slot := getattr(type(owner), name, None), MemberDescriptorType):
+            self._writers[len(self._entries)] = functools.partial(slot.__set__, owner)
             self._watch(lambda name: getattr(owner, name, None), name)
         elif hasattr(owner, "__dict__"):
             self._watch_name(vars(owner), name)
@@ -212,6 +239,21 @@ class Reads:
 
 def _items(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else [*container]
+
+
+def _copy(x: Any) -> Any:
+    return x.copy("K") if isinstance(x, np.ndarray) else copy.deepcopy(x)
+
+
+def _is_large(x: Any) -> bool:
+    return not isinstance(x, _CONTAINERS) and getattr(x, "size", 0) > _MOST_COPIED
+
+
+def _total(x: Any) -> int:
+    """A sum of an array's bits, to notice a change by."""
+    if not isinstance(x, np.ndarray) or x.dtype.kind not in "fiub" or x.itemsize > 8:
+        return 0
+    return int(x.view(f"u{x.itemsize}", np.ndarray).sum()) if x.flags.writeable else 0
 
 
 def _is_as(x: Any, before: Any) -> bool:
@@ -233,13 +275,22 @@ def _put_back(x: Any, before: Any) -> None:
         refill(dict(zip(before[:half], before[half:])) if isinstance(x, dict) else before)
 
 
-def _put(names: dict[str, Any], name: str, item: Any) -> None:
-    names[name] = item
+def _rewinder(x: Any) -> Callable[[], None] | None:
+    """What takes a random generator, or a module of its functions, back to where it is now."""
+    if type(x) is random.Random or x is random:
+        return functools.partial(x.setstate, x.getstate())
+    if "numpy.random" not in sys.modules:  # NumPy loads it on first use, and slowly
+        return None
+    if isinstance(x, np.random.Generator):
+        return functools.partial(setattr, x.bit_generator, "state", x.bit_generator.state)
+    if x is np.random or isinstance(x, np.random.RandomState):
+        return functools.partial(x.set_state, x.get_state(legacy=False))
+    return None
 
 
 @functools.lru_cache(4096)
 def _writes(code: CodeType) -> bool:
-    """Whether it may change anything. Most losses do not, and their data need not be copied."""
+    """Whether it plainly changes something, so that even large arrays are worth a copy."""
     return (
         not _CHANGING.isdisjoint(code.co_names)
         or any(type(constant) is tuple and "out" in constant for constant in code.co_consts)

@@ -1,5 +1,6 @@
 """Running a user's function on Values: as it is if they can follow it, and else as its twin."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Collection, Sequence
 from types import FunctionType, MethodType
@@ -46,14 +47,34 @@ def run_on_values(
                 if outer is not None:
                     outer.assigned = run.assigned | outer.assigned
                 return result
-        for leaf, data in run.assigned.items():
-            replace_data(leaf, data)
-        if reads is not None:
-            reads.undo()
+        _undo(run, reads)
+    has_moved_on = twin is False and reads is None and _has_effects(f, args, kwargs, given)
     result = run_twin(f, args, kwargs, given)
     if code:
         _remember(key, True, code)
+    if has_moved_on:
+        raise CannotFollow(
+            "This call took a new branch that needs the function to run again, but it had already "
+            "changed something outside itself. Keep counters, logs and other state out of it."
+        )
     return result
+
+
+def _undo(run: Run, reads: Reads | None) -> None:
+    for leaf, data in run.assigned.items():
+        replace_data(leaf, data)
+    if reads is not None:
+        reads.undo()
+
+
+def _has_effects(f: Any, args: Any, kwargs: Any, given: Collection[Node]) -> bool:
+    """Only a first call is watched, so for a later one, the run that was dropped is repeated."""
+    run, reads = Run(), Reads([f, args, kwargs], only_to_undo=True)
+    with contextlib.suppress(Exception):
+        _within(run, given, f, args, kwargs)
+    changed = reads.changed()
+    _undo(run, reads)
+    return changed
 
 
 def run_twin(

@@ -295,7 +295,7 @@ class Writable(Surface):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return np.ndarray if is_choosing_by_type(sys._getframe(1)) else Writable
+        return np.ndarray if is_choosing_by_type(sys._getframe(1)) else Writable  # noqa: SLF001
 
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()
