@@ -99,7 +99,9 @@ class Module:
         places = _places(self)
         old = dict.fromkeys([id(x) for _, x, held, _ in places if _is_parameter(x, held)])
         new = dict(zip(old, parameters, strict=True))
-        modules = {id(self): self} | {id(x): x for _, x, _, _ in places if isinstance(x, Module)}
+        modules = {id(self): self} | {
+            id(x): x for _, x, _, _ in places if issubclass(type(x), Module)
+        }
         twins = {key: object.__new__(type(module)) for key, module in modules.items()}
         _fill(list(twins.values()), list(modules.values()), new)
         for twin in twins.values():
@@ -195,9 +197,10 @@ def _visit(
     held = vars(owner).get("_held", ())
     for key, item in container.items() if isinstance(container, dict) else enumerate(container):
         place = f"{inner}{key}"
-        if not isinstance(item, _CONTAINERS):
+        kind = type(item)  # a failed `isinstance` is slow on a Value
+        if not issubclass(kind, _CONTAINERS):
             found.append((prefix + place, item, place in held, (id(owner), place)))
-        if isinstance(item, _HOLDERS) and id(item) not in seen:
+        if issubclass(kind, _HOLDERS) and id(item) not in seen:
             seen.add(id(item))
             if isinstance(item, Module):
                 _visit(vars(item), item, f"{prefix}{place}.", "", seen, found)
