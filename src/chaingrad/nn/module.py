@@ -109,7 +109,7 @@ class Module:
         for _, x, _, (owner, place) in places:
             if id(x) in new:
                 vars(twins[owner])["_held"] |= {place}
-        return twins[id(self)]  # type: ignore[return-value]
+        return twins[id(self)]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
