@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -98,6 +99,18 @@ def test_an_argument_that_is_part_of_the_program_is_watched_too():
     program = cg.trace(lambda m, s: m.bias + m.shift + s.k, layer, settings)
     settings.k, layer.shift[0] = 3.0, 10
     equal(program(layer, settings), [13])
+
+
+def test_threads_may_take_their_turns_in_any_order():
+    orders = itertools.cycle([(0, 1, 2), (2, 0, 1), (1, 0, 2)])
+
+    def f(x):
+        with ThreadPoolExecutor(1) as pool:
+            parts = {i: pool.submit(lambda i: x[i] * np.sin(i * x).sum(), i) for i in next(orders)}
+        return sum(parts[i].result() for i in range(3))
+
+    x = np.array([0.5, 2.5, 7.0])
+    np.testing.assert_allclose(cg.trace(cg.grad(f), np.ones(3))(x), cg.grad(f)(x))
 
 
 def test_work_in_a_thread_pool_is_recorded():

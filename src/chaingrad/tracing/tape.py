@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -24,6 +26,7 @@ from chaingrad.core.backward import Gradients, Pull, Steps, propagate
 from chaingrad.core.expansion import unwrapped
 from chaingrad.core.following import cannot_follow
 from chaingrad.core.guard import Flow, without_zeros
+from chaingrad.core.indexing import scatter
 from chaingrad.core.modes import MODE, Mode, Watcher, in_mode
 from chaingrad.core.node import Node, data_of, next_order, replace_data
 from chaingrad.core.record import Kind, Record
@@ -87,11 +90,13 @@ class Tape(Watcher):
         self.live: dict[Step, Node] = {}  # the inputs that are read from Values
         self.missed_steps = False  # another thread worked on live Values alone
         self.open = True
+        self._thread, self._is_threaded = threading.get_ident(), False
         self._made: list[Traced] = []
         self._step_of: dict[Node, Step] = {}  # for Values that were not made here
         self._gradient_of: Gradients = {}
         self._assigned: dict[Node, Data] = {}  # with what they held before
-        self._backward_passes = 0
+        self._in_backward_pass: list[int] = []  # threads
+        self._lock = threading.Lock()
         self._began = next_order()
         try:
             with in_mode(Mode(watchers=(self,))), np.errstate(all="ignore"):
@@ -150,9 +155,13 @@ class Tape(Watcher):
     ) -> Tensor:
         if op is earlier and inputs[0] in self._assigned:
             raise TypeError("trace cannot differentiate through a Value that was since updated.")
-        step = Step(data_of(result)[()], op, list(map(self._operand, inputs)), settings)
-        step.backward = self._backward_passes > 0
-        self.steps.append(step)
+        with self._lock:
+            step = Step(data_of(result)[()], op, list(map(self._operand, inputs)), settings)
+            self.steps.append(step)
+        thread = threading.get_ident()
+        step.backward = thread in self._in_backward_pass
+        if thread != self._thread:
+            self._is_threaded = True
         self._made.append(traced := Traced.of(result, step, self))
         return traced
 
@@ -173,12 +182,13 @@ class Tape(Watcher):
 
     def draw(self, sample: Callable[[], Data], example: Data) -> Traced:
         """A number or an array that is made anew on each call."""
-        self.sources.append(sample)
-        return self._input(example)
+        with self._lock:
+            self.sources.append(sample)
+            return self._input(example)
 
     def backward_pass(self, steps: Steps, seeds: Gradients, pull: Pull) -> Gradients:
         """The pass without its guard, which `guarded` can put back between `enter` and `leave`."""
-        self._backward_passes += 1
+        self._in_backward_pass.append(threading.get_ident())
         try:
             with in_mode(Mode(watchers=(self,))):
                 entered = {
@@ -190,7 +200,7 @@ class Tape(Watcher):
                 left = {source: found.get(source) for source in steps.sources}
                 return {node: g if g is None else leave(g) for node, g in left.items()}
         finally:
-            self._backward_passes -= 1
+            self._in_backward_pass.remove(threading.get_ident())
 
     # Using a finished tape
 
@@ -226,11 +236,19 @@ class Tape(Watcher):
                 numbers[x] = fingerprint(x.example)
             return numbers[x] if type(x) is Step else fingerprint(x)
 
+        if self._is_threaded:  # the order of a gradient's terms is then up to the scheduler
+            return [frozenset(Counter(map(_in_any_order, self.steps)).items())]
         for step in self.steps:
             key = (step.op and step.op.name, fingerprint(step.settings), *map(number, step.inputs))
             numbers[step] = known.setdefault(key, len(known))
         updates = frozenset((id(leaf), number(step)) for leaf, step in self.updates.items())
         return [*map(number, self.outputs), updates]
+
+
+def _in_any_order(step: Step) -> Hashable:
+    constants = Counter(fingerprint(x) for x in step.inputs if type(x) is not Step)
+    settings = None if step.op is scatter else fingerprint(step.settings)
+    return step.op and step.op.name, settings, frozenset(constants.items())
 
 
 def tape_of(values: Iterable[Tensor]) -> Tape | None:
