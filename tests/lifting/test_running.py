@@ -337,6 +337,18 @@ def test_a_later_call_that_needs_a_twin_never_repeats_a_write():
     assert (pure(-1.0), pure(0.0), state[0]) == (2, 1, 3)
 
 
+def test_an_iterator_is_never_read_twice():
+    def scaled(x, batches):
+        return sum(b * math.exp(x) for b in batches)
+
+    with pytest.raises(TypeError, match="cannot be rewound"):
+        cg.grad(scaled)(0.0, iter([1.0, 2.0]))
+    assert cg.grad(scaled)(0.0, [1.0, 2.0]) == cg.grad(scaled)(0.0, iter([1.0, 2.0])) == 3
+    assert cg.grad(lambda x, batches: x * next(batches))(0.0, iter([5.0, 2.0])) == 5
+    with pytest.raises(ZeroDivisionError):
+        cg.grad(lambda x, batches: x * (1 / next(batches)))(0.0, iter([0, 1]))
+
+
 def test_divmod():
     assert cg.grad(lambda x: math.prod(divmod(x, 3)))(7.5) == 2
 

@@ -4,6 +4,7 @@ import collections
 import copy
 import dis
 import functools
+import io
 import itertools
 import operator
 import random
@@ -88,6 +89,7 @@ class Reads:
         for node in self._seen.values() if self._threads else ():
             if isinstance(node, Node):
                 self._entries.append((data_of, node, data_of(node)))
+        self.has_iterator = any(map(_is_used_up_by_reading, self._seen.values()))
         self._rewinds: list[Callable[[], None]] = []
         if only_to_undo:
             shared = sys.modules.get("numpy.random") if "random" in self._names else None
@@ -239,6 +241,12 @@ class Reads:
 
 def _items(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else [*container]
+
+
+def _is_used_up_by_reading(x: Any) -> bool:
+    if not hasattr(type(x), "__next__"):
+        return False
+    return not isinstance(x, io.IOBase) or getattr(x, "mode", None) in ("r", "rb")
 
 
 def _copy(x: Any) -> Any:

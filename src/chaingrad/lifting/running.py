@@ -37,9 +37,12 @@ def run_on_values(
         run = Run()
         try:
             result = _within(run, given, f, args, kwargs)
-        except Exception:  # even a failed assertion may only mean that a Value is not an array
+        except (
+            Exception
+        ) as error:  # even a failed assertion may only mean that a Value is not an array
             if not code and package_of(f) == "chaingrad" and run.refusal is None:
                 raise
+            _refuse_iterators(reads or Reads([f, args, kwargs], only_to_undo=True), run, error)
         else:
             if run.refusal is None:
                 if reads is not None:
@@ -47,6 +50,9 @@ def run_on_values(
                 if outer is not None:
                     outer.assigned = run.assigned | outer.assigned
                 return result
+            _refuse_iterators(
+                reads or Reads([f, args, kwargs], only_to_undo=True), run, run.refusal
+            )
         _undo(run, reads)
     has_moved_on = twin is False and reads is None and _has_effects(f, args, kwargs, given)
     result = run_twin(f, args, kwargs, given)
@@ -58,6 +64,17 @@ def run_on_values(
             "changed something outside itself. Keep counters, logs and other state out of it."
         )
     return result
+
+
+def _refuse_iterators(reads: Reads, run: Run, error: Exception) -> None:
+    """What a dropped run took from one cannot be put back."""
+    if reads.has_iterator and run.refusal is None:
+        raise error
+    if reads.has_iterator:
+        raise CannotFollow(
+            "This function must run again to be differentiated as it is written, but it reads an "
+            "iterator or a file, which cannot be rewound. Pass it a list, or the one item it needs."
+        ) from error
 
 
 def _undo(run: Run, reads: Reads | None) -> None:
