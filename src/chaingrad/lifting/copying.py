@@ -16,7 +16,7 @@ from chaingrad.nests import is_module
 
 _NUMBERS = {int, float, str, bool, type(None)}
 _ATOMS = {*_NUMBERS, np.ufunc, np.ndarray, frozenset, Record}
-_BY_TEXT = {"eval", "exec", "globals"}
+_BY_TEXT = frozenset({"eval", "exec", "globals"})
 EMPTY: Any = object()  # what a closure's cell holds before it is assigned
 
 
@@ -154,18 +154,27 @@ def codes(code: CodeType) -> Iterator[CodeType]:
             yield from codes(constant)
 
 
+def names_in(f: FunctionType) -> set[str]:
+    return {name for code in codes(f.__code__) for name in code.co_names}
+
+
+@functools.lru_cache(4096)
+def mentions_builtin(code: CodeType, names: frozenset[str]) -> bool:
+    """An attribute of the same name, such as `model.eval`, does not count."""
+    return any(
+        step.opname == "LOAD_GLOBAL" and step.argval in names
+        for inner in codes(code)
+        if not names.isdisjoint(inner.co_names)
+        for step in dis.get_instructions(inner)
+    )
+
+
 def global_names(f: FunctionType) -> set[str]:
     if is_foundation(f):
         return set()
-    names = {name for code in codes(f.__code__) for name in code.co_names}
-    if any(_looks_up_by_text(code) for code in codes(f.__code__) if not _BY_TEXT.isdisjoint(names)):
+    if mentions_builtin(f.__code__, _BY_TEXT):
         return {name for name in f.__globals__ if not name.startswith("__")}
-    return names & f.__globals__.keys()
-
-
-def _looks_up_by_text(code: CodeType) -> bool:
-    steps = dis.get_instructions(code)
-    return any(step.opname == "LOAD_GLOBAL" and step.argval in _BY_TEXT for step in steps)
+    return names_in(f) & f.__globals__.keys()
 
 
 def contents_of(cell: CellType) -> Any:

@@ -25,12 +25,13 @@ import numpy as np
 from chaingrad.core.arrays import identical
 from chaingrad.core.following import CannotFollow
 from chaingrad.core.node import Node, data_of
-from chaingrad.lifting.copying import codes, contents_of
+from chaingrad.lifting.copying import codes, contents_of, mentions_builtin, names_in
 from chaingrad.lifting.origins import is_foundation, is_installed, package_of
 from chaingrad.nests import is_module
 
 # Code that mentions one of these may read any attribute.
 _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "replace", "copy", "deepcopy"}
+_ABOUT_TYPES = frozenset({"type", "hasattr"})  # a Value cannot tell that these were called on it
 _MAKERS = ("__new__", "__init__", "__post_init__")
 _CONTAINERS = (list, dict, set, collections.deque)
 _STORES = (
@@ -128,14 +129,12 @@ class Reads:
 
     def _watch_name(self, names: Any, name: str) -> None:
         if type(names) is dict:
-            self._undo_by(names.__setitem__, names.__delitem__, name, name in names)
+            self._writers[len(self._entries)] = (
+                functools.partial(names.__setitem__, name)
+                if name in names
+                else lambda _: names.pop(name)
+            )
         self._watch(names.get, name)
-
-    def _undo_by(self, put: Any, remove: Any, name: str, is_there: bool) -> None:
-        """How to restore the next entry."""
-        self._writers[len(self._entries)] = (
-            functools.partial(put, name) if is_there else lambda _: remove(name)
-        )
 
     def _watch(self, read: Callable[[Any], Any], key: Any) -> None:
         self._entries.append((read, key, seen := read(key)))
@@ -181,7 +180,7 @@ class Reads:
         for cell in f.__closure__ or ():
             self._writers[len(self._entries)] = functools.partial(setattr, cell, "cell_contents")
             self._watch(contents_of, cell)
-        names = {name for code in codes(f.__code__) for name in code.co_names}
+        names = names_in(f)
         self._names |= names
         if is_foundation(f):
             return
@@ -192,7 +191,7 @@ class Reads:
                     self._watch_name(f.__globals__, name)
             return
         self._writes |= any(map(_writes, codes(f.__code__)))
-        self.asks_for_types |= any(map(_asks_for_types, codes(f.__code__)))
+        self.asks_for_types |= mentions_builtin(f.__code__, _ABOUT_TYPES)
         self._reflects |= not names.isdisjoint(_REFLECTION)
         self._names.update(
             c for code in codes(f.__code__) for c in code.co_consts if type(c) is str
@@ -230,7 +229,7 @@ class Reads:
         if isinstance(owner, type) and (is_foundation(owner) or is_installed(owner)):
             self._unvisited.append(vars(owner)[name])
         elif isinstance(owner, type):
-            self._undo_by(functools.partial(type.__setattr__, owner), None, name, True)
+            self._writers[len(self._entries)] = functools.partial(type.__setattr__, owner, name)
             self._watch(vars(owner).get, name)
         elif isinstance(slot := getattr(type(owner), name, None), MemberDescriptorType):
             self._writers[len(self._entries)] = functools.partial(slot.__set__, owner)
@@ -306,13 +305,4 @@ def _writes(code: CodeType) -> bool:
             step.opname in _STORES or (step.opname == "BINARY_OP" and step.argrepr.endswith("="))
             for step in dis.get_instructions(code)
         )
-    )
-
-
-@functools.lru_cache(4096)
-def _asks_for_types(code: CodeType) -> bool:
-    """A Value cannot tell that `type` or `hasattr` was called on it."""
-    return not {"type", "hasattr"}.isdisjoint(code.co_names) and any(
-        step.opname == "LOAD_GLOBAL" and step.argval in ("type", "hasattr")
-        for step in dis.get_instructions(code)
     )

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Collection, Sequence
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, NoReturn
 
 from chaingrad.core.backward import behind
 from chaingrad.core.following import RUNS, CannotFollow, Run
@@ -33,16 +33,15 @@ def run_on_values(
     if twin is None and code:
         reads = Reads([f, args, kwargs], only_to_undo=True)
         twin = reads.asks_for_types
+    has_moved_on = False
     if not twin:
         run = Run()
         try:
             result = _within(run, given, f, args, kwargs)
-        except (
-            Exception
-        ) as error:  # even a failed assertion may only mean that a Value is not an array
+        except Exception as error:  # a failed assertion may only mean that a Value is no array
             if not code and package_of(f) == "chaingrad" and run.refusal is None:
                 raise
-            _refuse_iterators(reads or Reads([f, args, kwargs], only_to_undo=True), run, error)
+            failure = error
         else:
             if run.refusal is None:
                 if reads is not None:
@@ -50,11 +49,13 @@ def run_on_values(
                 if outer is not None:
                     outer.assigned = run.assigned | outer.assigned
                 return result
-            _refuse_iterators(
-                reads or Reads([f, args, kwargs], only_to_undo=True), run, run.refusal
-            )
+            failure = run.refusal
+        watched = reads or Reads([f, args, kwargs], only_to_undo=True)
+        if watched.has_iterator:
+            _refuse_iterator(run, failure)
         _undo(run, reads)
-    has_moved_on = twin is False and reads is None and _has_effects(f, args, kwargs, given)
+        if twin is False and reads is None:
+            has_moved_on = _has_effects(f, args, kwargs, given, watched)
     result = run_twin(f, args, kwargs, given)
     if code:
         _remember(key, True, code)
@@ -66,15 +67,14 @@ def run_on_values(
     return result
 
 
-def _refuse_iterators(reads: Reads, run: Run, error: Exception) -> None:
+def _refuse_iterator(run: Run, failure: Exception) -> NoReturn:
     """What a dropped run took from one cannot be put back."""
-    if reads.has_iterator and run.refusal is None:
-        raise error
-    if reads.has_iterator:
-        raise CannotFollow(
-            "This function must run again to be differentiated as it is written, but it reads an "
-            "iterator or a file, which cannot be rewound. Pass it a list, or the one item it needs."
-        ) from error
+    if run.refusal is None:
+        raise failure
+    raise CannotFollow(
+        "This function must run again to be differentiated as it is written, but it reads an "
+        "iterator or a file, which cannot be rewound. Pass it a list, or the one item it needs."
+    ) from failure
 
 
 def _undo(run: Run, reads: Reads | None) -> None:
@@ -84,9 +84,9 @@ def _undo(run: Run, reads: Reads | None) -> None:
         reads.undo()
 
 
-def _has_effects(f: Any, args: Any, kwargs: Any, given: Collection[Node]) -> bool:
+def _has_effects(f: Any, args: Any, kwargs: Any, given: Collection[Node], reads: Reads) -> bool:
     """Only a first call is watched, so for a later one, the run that was dropped is repeated."""
-    run, reads = Run(), Reads([f, args, kwargs], only_to_undo=True)
+    run = Run()
     with contextlib.suppress(Exception):
         _within(run, given, f, args, kwargs)
     changed = reads.changed()

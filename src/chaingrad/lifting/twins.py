@@ -82,12 +82,10 @@ class Translation(Copier):
         return _library(x)
 
     def _store_of(self, root: Array) -> Store:
+        """The id stays the root's, since the array that was translated is kept."""
         if id(root) not in self._stores:
-            self._stores[id(root)] = Store(self.keep_alive(root), borrowed=True)
+            self._stores[id(root)] = Store(root, borrowed=True)
         return self._stores[id(root)]
-
-    def keep_alive(self, x: Any) -> Any:
-        return self.keep([x], x)
 
     def _module(self, module: Any) -> Any:
         """Its Values are the user's, and stay as they are."""

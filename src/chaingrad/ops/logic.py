@@ -72,9 +72,9 @@ TABLE[np.allclose] = lambda *args, **kwargs: np.all(isclose(*args, **kwargs))
 TABLE[np.array_equal] = lambda a1, a2: np.shape(a1) == np.shape(a2) and np.all(np.equal(a1, a2))
 
 
-def _of_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
+def of_numbers(function: Callable[..., Any], name: str = "") -> Callable[..., Any]:
     """For results that are indices, counts or flags, whose shape may depend on the numbers."""
-    return lambda *args, **kwargs: on_plain_data(function, args, kwargs, name_of(function))
+    return lambda *args, **kwargs: on_plain_data(function, args, kwargs, name or name_of(function))
 
 
 def _of_shape(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -89,8 +89,8 @@ def blank(x: Tensor) -> Tensor:
 
 for _name in """nonzero argwhere flatnonzero searchsorted digitize argpartition lexsort isin
         nanargmax nanargmin isposinf isneginf isreal iscomplex array_equiv""".split():  # noqa: SIM905
-    TABLE[getattr(np, _name)] = _of_numbers(getattr(np, _name))
-TABLE[np.linalg.matrix_rank] = _of_numbers(np.linalg.matrix_rank)
+    TABLE[getattr(np, _name)] = of_numbers(getattr(np, _name))
+TABLE[np.linalg.matrix_rank] = of_numbers(np.linalg.matrix_rank)
 for _name in """shape ndim size result_type iscomplexobj isrealobj diag_indices_from
         tril_indices_from triu_indices_from""".split():  # noqa: SIM905
     TABLE[getattr(np, _name)] = _of_shape(getattr(np, _name))

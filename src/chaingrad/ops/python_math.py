@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Tensor
-from chaingrad.core.dispatch import TABLE, implements, on_plain_data
+from chaingrad.core.dispatch import TABLE, implements
 from chaingrad.core.node import data_of
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.value import Value
 from chaingrad.ops.composing import tensor
+from chaingrad.ops.logic import of_numbers
 
 
 @implements(float)
@@ -61,11 +62,6 @@ TABLE[math.fsum], TABLE[math.prod] = np.sum, lambda items, start=1: start * np.p
 TABLE[math.dist] = lambda p, q: np.linalg.norm(tensor(p) - tensor(q))
 
 
-def _without_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
-    name = f"{function.__name__}()"
-    return lambda *args, **kwargs: on_plain_data(function, args, kwargs, name)
-
-
 for _whole in (
     int,
     math.floor,
@@ -76,7 +72,7 @@ for _whole in (
     math.isfinite,
     math.isclose,
 ):
-    TABLE[_whole] = _without_gradient(_whole)
+    TABLE[_whole] = of_numbers(_whole, f"{_whole.__name__}()")
 
 
 @implements(round)

@@ -76,8 +76,7 @@ def entr(x: Tensor) -> Tensor:
 @implements(special.rel_entr)
 def rel_entr(x: Tensor, y: Tensor) -> Tensor:
     x, y = tensor(x), tensor(y)
-    ratio = x / np.where((x == 0) & (y == 0), 1, y)
-    return np.where((x < 0) | (y < 0), np.inf, special.xlogy(x, ratio))
+    return np.where((x < 0) | (y < 0), np.inf, special.xlogy(x, _ratio(x, y)))
 
 
 @implements(special.logsumexp)

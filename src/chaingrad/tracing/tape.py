@@ -225,6 +225,8 @@ class Tape(Watcher):
 
     def summary(self, known: dict[Hashable, int]) -> list[Hashable]:
         """Equal for tapes that compute alike, in whatever order, if they share `known`."""
+        if self._is_threaded:  # the order of a gradient's terms is then up to the scheduler
+            return [frozenset(Counter(map(_in_any_order, self.steps)).items())]
         arguments = len(self.inputs) - len(self.sources)
         numbers: dict[Step, Hashable] = {
             step: ("input", i if i < arguments else id(self.live.get(step)))
@@ -236,8 +238,6 @@ class Tape(Watcher):
                 numbers[x] = fingerprint(x.example)
             return numbers[x] if type(x) is Step else fingerprint(x)
 
-        if self._is_threaded:  # the order of a gradient's terms is then up to the scheduler
-            return [frozenset(Counter(map(_in_any_order, self.steps)).items())]
         for step in self.steps:
             key = (step.op and step.op.name, fingerprint(step.settings), *map(number, step.inputs))
             numbers[step] = known.setdefault(key, len(known))
