@@ -23,6 +23,8 @@ from chaingrad.ops.probabilities import log_softmax, logsumexp, softmax
 
 if TYPE_CHECKING:
     from chaingrad import nn
+    from chaingrad.formulas.derivation import derive
+    from chaingrad.formulas.formula import Formula
     from chaingrad.functional.program import Program, trace
     from chaingrad.show.drawing import Drawing, draw
     from chaingrad.show.explanation import Explanation, explain
@@ -38,6 +40,8 @@ else:
         "show.drawing": ("Drawing", "draw"),
         "show.explanation": ("Explanation", "explain"),
         "show.flow": ("GradientFlow", "gradient_flow"),
+        "formulas.derivation": ("derive",),
+        "formulas.formula": ("Formula",),
         "functional.program": ("Program", "trace"),
         "verify.array_functions": ("check_backward", "gradcheck"),
         "verify.check": ("assert_gradient", "check_gradient"),
@@ -59,10 +63,10 @@ else:
 
 
 __all__ = [
-    "CheckOptions", "Drawing", "Explanation", "Finding", "GradientFlow", "Op", "Program", "Report",
-    "Value", "assert_gradient", "check_backward", "check_gradient", "detect_nan", "draw", "explain",
-    "flatten", "gelu", "grad", "gradcheck", "gradient_flow", "hessian", "identity", "jacobian",
-    "jvp", "leaky_relu", "log_softmax", "logsumexp", "named", "nn", "no_grad", "numerical_grad",
-    "relu", "sigmoid", "softmax", "softplus", "step", "stop_gradient", "trace", "value_and_grad",
-    "vjp",
+    "CheckOptions", "Drawing", "Explanation", "Finding", "Formula", "GradientFlow", "Op", "Program",
+    "Report", "Value", "assert_gradient", "check_backward", "check_gradient", "derive",
+    "detect_nan", "draw", "explain", "flatten", "gelu", "grad", "gradcheck", "gradient_flow",
+    "hessian", "identity", "jacobian", "jvp", "leaky_relu", "log_softmax", "logsumexp", "named",
+    "nn", "no_grad", "numerical_grad", "relu", "sigmoid", "softmax", "softplus", "step",
+    "stop_gradient", "trace", "value_and_grad", "vjp",
 ]  # fmt: skip

@@ -23,7 +23,7 @@ from tests.show.graphs import hidden_layer, huge
 def test_the_four_formulas_factor_for_factor(units, name, rest):
     loss, values = hidden_layer(units)
     explanation = cg.explain(loss, wrt=values[name])
-    assert [step.formula for step in explanation.steps] == ["2 · (v − y)", "σ′(a2)", *rest]
+    assert [step.formula for step in explanation.steps] == ["2 (v − y)", "σ′(a2)", *rest]
     assert values[name].grad == 0
     loss.backward()
     assert np.prod([step.value for step in explanation.steps]) == pytest.approx(values[name].grad)

@@ -27,11 +27,11 @@ def _power_base_rule(g: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return None if y == 0 else g * y * (x if y == 2 else x ** (y - 1))
     # x**0 is flat even where 1 / x is not finite. Elsewhere that is its mixed partial.
     singular = (y == 0) & ~(np.abs(x) >= np.finfo(out.dtype).tiny)
-    return g * (y * x ** where(singular, 0, y - 1))
+    return g * (y * x ** safeguard(singular, 0, y - 1))
 
 
 def _power_exponent_rule(g: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return g * (out * np.log(where(x == 0, out.dtype.type(1), x)))
+    return g * (out * np.log(safeguard(x == 0, out.dtype.type(1), x)))
 
 
 def suits_dot(x: Array, y: Array) -> bool:
@@ -109,6 +109,8 @@ where: Record = Record(
     lambda g, out, condition, x, y: where(condition, 0, g),
     selects=True,
 )
+# A choice that only keeps a NaN away. A formula leaves it out, and writes the last operand.
+safeguard = Record("where", Kind.COMPOSITE, np.where, *where.rules, definition=where)
 # A product is quicker than a choice. Where it makes 0 × ∞, the guard uses the definition.
 gate: Record = Record(
     "gate",

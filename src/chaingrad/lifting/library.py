@@ -21,7 +21,7 @@ from chaingrad.lifting import writable as arrays
 from chaingrad.lifting.origins import module_of, package_of
 from chaingrad.lifting.refusals import blame
 from chaingrad.lifting.store import Store, root_of
-from chaingrad.ops.composing import tensor
+from chaingrad.ops.composing import holds_stand_ins, tensor
 from chaingrad.ops.elementwise import in_c_order
 
 _PLAIN = {int, float, bool, str, slice, type(None), type(...), np.float64, np.int64, np.bool_}
@@ -100,10 +100,6 @@ def _each(change: Callable[[Any], Any], nest: Any) -> Any:
     return {key: change(item) for key, item in nest.items()} if type(nest) is dict else nest
 
 
-def has_nodes(x: Any) -> bool:
-    return any(map(has_nodes, x)) if type(x) in (list, tuple) else isinstance(x, Node)
-
-
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call a library's `function` as a twin's code does."""
     known = function if type(function).__hash__ else None  # type: ignore[truthy-function]
@@ -124,8 +120,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     held = any(x.store.held if type(x) is arrays.Writable else x.ndim for x in followed)
     run = MODE.get().run
     refusal = run and run.refusal
-    if followed and (covered := _covered(known, args)):
-        result = dispatch(*covered, kwargs)
+    if followed and (routed := covered(known, args)):
+        result = dispatch(*routed, kwargs)
     elif followed and module_of(function).startswith("numpy.testing"):  # these return nothing
         result = on_plain_data(function, args, kwargs, "An assertion")
     else:
@@ -155,7 +151,7 @@ def _view(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return array.moved(lambda x: function(x, *rest, **options), on_values)
 
 
-def _covered(function: Any, args: list[Any]) -> tuple[Any, tuple[Any, ...]] | None:
+def covered(function: Any, args: list[Any]) -> tuple[Any, tuple[Any, ...]] | None:
     """NumPy asks a Value about only some of its functions, and SciPy about almost none."""
     if isinstance(function, MethodType) and implementation_of(function.__func__):
         function, args = function.__func__, [function.__self__, *args]
@@ -166,7 +162,7 @@ def _covered(function: Any, args: list[Any]) -> tuple[Any, tuple[Any, ...]] | No
     elif implementation_of(function) is None:
         return None
     if function not in _TAKING_SEQUENCES and package_of(function) != "scipy":
-        args = [tensor(x) if type(x) in (list, tuple) and has_nodes(x) else x for x in args]
+        args = [tensor(x) if type(x) in (list, tuple) and holds_stand_ins(x) else x for x in args]
     return function, tuple(args)
 
 

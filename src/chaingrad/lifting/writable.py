@@ -20,7 +20,7 @@ from chaingrad.core.scopes import in_a_module
 from chaingrad.core.surface import Surface
 from chaingrad.lifting import library
 from chaingrad.lifting.store import Store, rebased, root_of
-from chaingrad.ops.composing import tensor
+from chaingrad.ops.composing import holds_stand_ins, tensor
 from chaingrad.ops.selection import at_set
 
 _INTEGERS = {int, np.int64}
@@ -36,7 +36,7 @@ def _recording() -> AbstractContextManager[None]:
 def _in_place(operation: Callable[[Any, Any], Any], native: Callable[[Any, Any], Any]) -> Any:
     def update(self: Writable, other: Tensor) -> Tensor:
         store, given = self.store, library.down(other)
-        if store.whole is None and not library.has_nodes(given):
+        if store.whole is None and not holds_stand_ins(given):
             store.own()
             native(self.view, given)
             return self
@@ -146,7 +146,7 @@ class Writable(Surface):
             type(key) is tuple and _INTEGERS.issuperset(map(type, key))
         ):
             key = library.down(key)
-            if library.has_nodes(key):
+            if holds_stand_ins(key):
                 return library.up(index(self.value(), key), store.held)
         if self._turn != store.turn:
             raise CannotFollow(_BOTH_READINGS)
@@ -172,12 +172,12 @@ class Writable(Surface):
         if is_own_part and self.key is ... and key is not ...:
             return  # the end of `a[key] += x`, which has been done
         value = library.down(value)
-        if library.has_nodes(key):  # in `trace`, where a mask or an index is not yet known
+        if holds_stand_ins(key):  # in `trace`, where a mask or an index is not yet known
             if getattr(key, "dtype", None) == np.bool_ and not np.ndim(value):
                 mask = key.reshape(key.shape + (1,) * (self.ndim - key.ndim))
                 return self.assign(..., np.where(mask, value, self.value()))
             return self.assign(..., at_set(self.value(), key, value))
-        if library.has_nodes(value):
+        if holds_stand_ins(value):
             value = tensor(value)
             value = value if value.dtype == store.dtype else value.astype(store.dtype)
         if store.whole is None and not isinstance(value, Node):
@@ -210,7 +210,7 @@ class Writable(Surface):
                 held = held or bool(x.ndim) or x.is_state
             elif type(x) is not float and type(x) is not int:
                 x = library.down(x)
-                x = tensor(x) if type(x) in (list, tuple) and library.has_nodes(x) else x
+                x = tensor(x) if type(x) in (list, tuple) and holds_stand_ins(x) else x
             operands.append(x)
         result = op(*operands, **settings)
         if isinstance(result, Node):

@@ -13,6 +13,7 @@ from chaingrad.core.following import CannotFollow
 from chaingrad.core.indexing import Key
 from chaingrad.lifting import library
 from chaingrad.lifting import writable as arrays
+from chaingrad.ops.composing import holds_stand_ins
 
 # Each copies elements of one argument, at this position and by this name, into the first.
 _ASSIGNING: dict[Any, tuple[int, str]] = {
@@ -56,7 +57,7 @@ def _into(function: Any, *args: Any, out: Any, where: Any = True, **kwargs: Any)
         result = library.call(function, args, options)
     if elementwise and where is not True:
         result = library.call(np.where, (where, result, target), {})
-    if type(target) is not arrays.Writable and library.has_nodes(library.down(result)):
+    if type(target) is not arrays.Writable and holds_stand_ins(library.down(result)):
         raise CannotFollow(
             "An array that a library's object made cannot hold a gradient. "
             "Make it your own first: a = np.array(a)."
@@ -85,7 +86,7 @@ def _assign(function: Any, target: arrays.Writable, *args: Any, **kwargs: Any) -
 
 def _at(ufunc: np.ufunc, target: arrays.Writable, key: Key, *values: Tensor) -> None:
     key, plain = library.down(key), library.down(list(values))
-    if target.store.whole is None and not library.has_nodes([key, plain]):
+    if target.store.whole is None and not holds_stand_ins([key, plain]):
         target.store.own()
         return ufunc.at(target.view, key, *plain)
     if ufunc not in (np.add, np.subtract):
@@ -93,7 +94,7 @@ def _at(ufunc: np.ufunc, target: arrays.Writable, key: Key, *values: Tensor) -> 
             f"np.{ufunc.__name__}.at is not covered. np.add.at and np.subtract.at are."
         )
     change = library.call(np.array, values, {}) * (1 if ufunc is np.add else -1)
-    if library.has_nodes(key):
+    if holds_stand_ins(key):
         return target.assign(..., target.at[key].add(change))
     # Only the elements named are read and written, each once.
     target.store.follow()

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from chaingrad.core.arrays import Array, Shape, Tensor
-from chaingrad.ops.composing import composite, kernel
+from chaingrad.ops.composing import check, composite
 from chaingrad.ops.probabilities import log_normalized, row_starts
 
 
@@ -48,7 +48,22 @@ def _one_hot(labels: Tensor, shape: Shape) -> Tensor:
     return labels.reshape(*shape[:-1], 1) == np.arange(shape[-1])
 
 
-class_numbers = kernel("class_numbers", 1, _class_numbers, None)
+def of_true_class(scores: Tensor, labels: Tensor) -> Tensor:
+    return np.take_along_axis(scores, labels.reshape(*scores.shape[:-1], 1), -1)
+
+
+def _in_range(labels: Tensor, shape: Shape) -> Tensor:
+    _class_numbers(labels, shape)
+    return labels
+
+
+_checked = check("labels", _in_range)
+class_numbers = composite(
+    "class_numbers",
+    _class_numbers,
+    None,
+    definition=lambda labels, shape: _checked(labels, shape=shape).ravel().astype(np.intp),
+)
 residual = composite(
     "softmax_minus_labels",
     _residual,
@@ -65,7 +80,5 @@ label_loss = composite(
     lambda g, out, logits, logs, labels: g / len(labels) * residual(logs, labels),
     None,
     None,
-    definition=lambda logits, logs, labels: (
-        -np.mean(np.take(log_normalized(logits), places_of(labels, logs.shape)))
-    ),
+    definition=lambda logits, logs, labels: -np.mean(of_true_class(log_normalized(logits), labels)),
 )

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arithmetic import where
+from chaingrad.core.arithmetic import safeguard
 from chaingrad.core.arrays import Array, Shape, Tensor
 from chaingrad.core.structure import cast, reshape
 from chaingrad.nn import checks
-from chaingrad.nn.labels import class_numbers, label_loss, places_of
+from chaingrad.nn.labels import class_numbers, label_loss, of_true_class
 from chaingrad.ops.activations import softplus
 from chaingrad.ops.composing import check, composed, composite, floats, one_step, tensor
 from chaingrad.ops.norms import sum_of_squares
@@ -58,16 +58,17 @@ mean_squared_error = composite(
     lambda p, t: (error := (p - t).ravel()).dot(error) / error.size,
     lambda g, out, p, t: g * (2 / p.size) * (p - t),
     lambda g, out, p, t: g * (2 / p.size) * (t - p),
+    definition=lambda p, t: np.mean((p - t) ** 2),
 )
 
 
 def _weighted(weights: Tensor, logs: Tensor) -> Tensor:
     """weights * logs, in which a class of weight 0 may have a logarithm of -inf."""
-    return weights * where((weights == 0) & np.isinf(logs), 0, logs)
+    return weights * safeguard((weights == 0) & np.isinf(logs), 0, logs)
 
 
 def _weighted_log(weights: Tensor, p: Tensor) -> Tensor:
-    return weights * np.log(where((weights == 0) & (p == 0), 1, p))
+    return weights * np.log(safeguard((weights == 0) & (p == 0), 1, p))
 
 
 @composed
@@ -158,9 +159,7 @@ def cross_entropy(prediction: Tensor, target: Any) -> Tensor:
     labelled = holds_labels(prediction.shape, target.shape)
     p = probabilities(prediction, role="prediction", sums_to_one=True)
     if labelled:
-        return -np.mean(
-            np.log(np.take(p, places_of(class_numbers(target, shape=p.shape), p.shape)))
-        )
+        return -np.mean(np.log(of_true_class(p, class_numbers(target, shape=p.shape))))
     weights = probabilities(paired(p, target), role="target", sums_to_one=True)
     return np.sum(_weighted_log(weights, p)) / -math.prod(p.shape[:-1])
 
@@ -175,7 +174,7 @@ def binary_cross_entropy(prediction: Tensor, target: Any) -> Tensor:
     """
     p = probabilities(prediction, role="prediction", sums_to_one=False)
     t = probabilities(paired(p, target), role="target", sums_to_one=False)
-    log_of_miss = np.log1p(-where((t == 1) & (p == 1), 0, p))
+    log_of_miss = np.log1p(-safeguard((t == 1) & (p == 1), 0, p))
     return -np.mean(_weighted_log(t, p) + (1 - t) * log_of_miss)
 
 

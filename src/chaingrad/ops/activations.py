@@ -33,16 +33,16 @@ def _gelu_rule(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * ((z * z * (3 * _GELU_CUBIC) + _GELU_LINEAR) * z * sigmoid_slope(u) + logistic(u))
 
 
-_gelu = composite("gelu", lambda x: logistic(_gelu_gate(x)[1]) * x, _gelu_rule)
+gaussian_unit = composite("gelu", lambda x: logistic(_gelu_gate(x)[1]) * x, _gelu_rule)
 rectifier = composite(
     "relu", _rectify, lambda g, out, x: gate(g, x > 0.0), definition=lambda x: maximum(x, 0.0)
 )
-_softplus = composite(
+soft_rectifier = composite(
     "softplus",
     lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     lambda g, out, x: g * logistic(x),
 )
-_step = composite(
+unit_step = composite(
     "step",
     lambda x: np.heaviside(x, x.dtype.type(0)),
     flat,
@@ -92,7 +92,7 @@ def gelu(x: Tensor) -> Tensor:
         >>> cg.gelu([-1, 1]).round(4)
         array([-0.1588,  0.8412])
     """
-    return _gelu(floats(x, "gelu"))
+    return gaussian_unit(floats(x, "gelu"))
 
 
 @one_step
@@ -103,7 +103,7 @@ def softplus(x: Tensor) -> Tensor:
         >>> cg.softplus([-1000, 1000])
         array([   0., 1000.])
     """
-    return _softplus(floats(x, "softplus"))
+    return soft_rectifier(floats(x, "softplus"))
 
 
 @one_step
@@ -114,7 +114,7 @@ def step(x: Tensor) -> Tensor:
         >>> cg.step([-1, 0, 2])
         array([0., 0., 1.])
     """
-    return _step(floats(x, "step"))
+    return unit_step(floats(x, "step"))
 
 
 @composed

@@ -76,20 +76,20 @@ def floats(x: Any, name: str) -> Tensor:
         return x if dtype.kind == "f" else structure.cast(x, float_type(dtype))
     if type(x) is np.ndarray and x.dtype in FLOATS:
         return x
-    return floats(tensor(x), name) if _holds_stand_ins(x) else as_floats(x, name)
+    return floats(tensor(x), name) if holds_stand_ins(x) else as_floats(x, name)
 
 
 def tensor(x: Any) -> Tensor:
     """`x` as something with a shape: a stand-in as it is, and anything else as an array."""
     if isinstance(x, StandIn):
         return x
-    if _holds_stand_ins(x):
+    if holds_stand_ins(x):
         return np.stack([tensor(item) for item in x])
     return np.asarray(as_operand(x, "NumPy on a Value"))
 
 
-def _holds_stand_ins(x: Any) -> bool:
-    return any(map(_holds_stand_ins, x)) if type(x) in (list, tuple) else isinstance(x, StandIn)
+def holds_stand_ins(x: Any) -> bool:
+    return any(map(holds_stand_ins, x)) if type(x) in (list, tuple) else isinstance(x, StandIn)
 
 
 def in_one_type(*items: Any) -> list[Tensor]:

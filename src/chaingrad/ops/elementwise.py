@@ -112,7 +112,11 @@ ufunc(np.sqrt, lambda g, out, x: g / (2 * out), latex=r"\sqrt{{{0}}}")
 ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out), latex=r"\sqrt[3]{{{0}}}")
 ufunc(np.reciprocal, lambda g, out, x: -g * out * out, latex=r"\frac{{1}}{{{0}}}")
 TABLE[np.fabs] = ufunc(
-    np.abs, lambda g, out, x: g * direction(x), selects=True, latex=r"\lvert {0}\rvert"
+    np.abs,
+    lambda g, out, x: g * direction(x),
+    selects=True,
+    text="|{0}|",
+    latex=r"\lvert {0}\rvert ",
 )
 ufunc(np.mod, passes, lambda g, out, x, y: g * np.rint((out - x) / y))
 ufunc(np.floor_divide, flat, flat, selects=True)

@@ -110,6 +110,8 @@ log_det = composite(
     lambda g, out, a, signed: _per_matrix(g) * T(inverse_or_nan(a)),
     None,
     definition=lambda a, signed: np.log(np.abs(det(a))),
+    text="log(|det({0})|)",
+    latex=r"\ln\lvert\det({0})\rvert ",
 )
 signed_log_det = kernel("slogdet", 2, lambda a: np.stack(np.linalg.slogdet(a), -1), None)
 inv = TABLE[np.linalg.inv] = kernel("inv", 2, np.linalg.inv, _inverse_rule, latex="{{{0}}}^{{-1}}")
@@ -134,7 +136,7 @@ def solve(a: Tensor, b: Tensor) -> Tensor:
     b = tensor(b)
     if b.ndim != 1:
         return solve_columns(a, b)
-    columns = solve_columns(a, reshape(b, shape=(len(b), 1)))
+    columns = solve_columns(a, reshape(b, shape=(*b.shape, 1)))
     return reshape(columns, shape=columns.shape[:-1])
 
 

@@ -13,7 +13,7 @@ from chaingrad.core.dispatch import TABLE, implements
 from chaingrad.core.node import data_of
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.value import Value
-from chaingrad.ops.composing import tensor
+from chaingrad.ops.composing import holds_stand_ins, tensor
 from chaingrad.ops.logic import of_numbers
 
 
@@ -30,7 +30,8 @@ def as_float(x: Any) -> Tensor:
 def _like_math(function: Callable[..., float], on_values: Callable[..., Tensor]) -> None:
     def implementation(*args: Any) -> Tensor:
         numbers = list(map(as_float, args))
-        function(*map(data_of, numbers))  # which raises outside its domain, where NumPy gives NaN
+        if not holds_stand_ins(data := list(map(data_of, numbers))):
+            function(*data)  # which raises outside its domain, where NumPy gives NaN
         return on_values(*numbers)
 
     TABLE[function] = implementation

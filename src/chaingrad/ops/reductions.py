@@ -93,7 +93,7 @@ def std(a: Tensor, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False
     offsets = center(floats(a, "std"), axes=axes)
     # One number has no spread whatever it is, so it has no kink either.
     size = total if count(a.shape, axes) == 1 else euclidean
-    return size(offsets, axes=axes, keepdims=keepdims) / math.sqrt(_freedom(a, axes, ddof))
+    return size(offsets, axes=axes, keepdims=keepdims) / _freedom(a, axes, ddof) ** 0.5
 
 
 def _freedom(a: Tensor, axes: Shape, ddof: float) -> float:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-from chaingrad.core.arithmetic import stop
+from chaingrad.core.arithmetic import safeguard, stop
 from chaingrad.core.arrays import Axis, Tensor
 from chaingrad.core.dispatch import TABLE, implements
 from chaingrad.core.record import Kind, Record
@@ -32,7 +32,7 @@ hazard: Record = Record(
 
 def _ratio(x: Tensor, y: Tensor) -> Tensor:
     """x / y, and 0 for 0 / 0: x log y is 0 there whatever y does."""
-    return x / np.where((x == 0) & (y == 0), 1, y)
+    return x / safeguard((x == 0) & (y == 0), 1, y)
 
 
 def _digamma_gap(a: Tensor, b: Tensor) -> Tensor:

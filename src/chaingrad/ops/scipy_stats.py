@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from chaingrad.core.arithmetic import safeguard
 from chaingrad.core.arrays import Tensor
 from chaingrad.core.dispatch import TABLE
 from chaingrad.ops.composing import in_one_type, tensor
@@ -23,7 +24,7 @@ class Normal:
 
     def _parts(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x, loc, scale = in_one_type(x, self.loc, self.scale)
-        return x, loc, np.where(scale > 0, scale, np.nan)
+        return x, loc, safeguard(~(scale > 0), np.nan, scale)
 
     def _standard(self, x: Tensor) -> Tensor:
         x, loc, scale = self._parts(x)

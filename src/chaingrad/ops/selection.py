@@ -48,6 +48,7 @@ maximum: Record = ufunc(
     lambda g, out, x, y: if_greater(g, x, y),
     lambda g, out, x, y: if_greater(g, y, x),
     selects=True,
+    text="max({0}, {1})",
     latex=r"\max({0}, {1})",
 )
 minimum = ufunc(
@@ -55,6 +56,7 @@ minimum = ufunc(
     lambda g, out, x, y: if_greater(g, y, x),
     lambda g, out, x, y: if_greater(g, x, y),
     selects=True,
+    text="min({0}, {1})",
     latex=r"\min({0}, {1})",
 )
 # The rules of minimum(maximum(x, low), high).

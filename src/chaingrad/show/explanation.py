@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +14,9 @@ from chaingrad.core.backward import by_order
 from chaingrad.core.expansion import unwrapped
 from chaingrad.core.node import Node
 from chaingrad.core.value import Value, as_seed
-from chaingrad.show.formulas import PRODUCT, Formula, derivative, joined, literal, sum_of, symbol
+from chaingrad.formulas.forms import RELATION, Form, inside, leaf, words, written
+from chaingrad.formulas.lines import Row, laid_out, numbered
+from chaingrad.formulas.notation import derivative, dotted, joined, literal, sum_of
 from chaingrad.show.notation import Notation
 from chaingrad.show.steps import Ancestry, Region, gradients_of
 from chaingrad.show.text import fits, inline
@@ -23,7 +24,7 @@ from chaingrad.show.text import fits, inline
 _MOST_PATHS, _MOST_FACTORS = 4, 8
 _FIRST_LINES, _LAST_LINES, _MOST_TERMS = 28, 12, 4
 _MOST_UNNAMED = 8  # operations written inside one step
-_NOTHING = Formula("", "")
+_NOTHING = words("")
 
 
 class ChainStep(NamedTuple):
@@ -66,7 +67,7 @@ def explain(y: Value, wrt: Value | str) -> Explanation:
         >>> w = cg.Value(3.0, name="w")
         >>> cg.explain(cg.named(cg.named(2 * w, "a") ** 2, "E"), wrt=w)
         ∂E/∂w = ∂E/∂a · ∂a/∂w
-              = (2 · a) · 2
+              = (2 a) · 2
               = 12 · 2
               = 24
     """
@@ -103,7 +104,7 @@ class _Writer:
             for source in region.inputs:
                 if source in self.users:
                     self.users[source].append(node)
-        self.rows: list[tuple[Formula, Formula]] = []
+        self.rows: list[Row] = []
         self.steps: list[ChainStep] = []
 
     def _hidden_nodes(self, ancestry: Ancestry) -> set[Node]:
@@ -141,17 +142,8 @@ class _Writer:
         else:
             self._write_nodes(shown)
         self._write_definitions()
-        width = max(len(left.text) for left, right in self.rows if right is not _NOTHING)
-        text = [
-            left.text if right is _NOTHING else f"{left.text:{width}} = {right.signed().text}"
-            for left, right in self.rows
-        ]
-        latex = [
-            f"&{left.latex}" if right is _NOTHING else f"{left.latex} &= {right.signed().latex}"
-            for left, right in self.rows
-        ]
-        block = "\\begin{aligned}\n" + " \\\\\n".join(latex) + "\n\\end{aligned}"
-        return Explanation(block, self.steps, value.copy(), "\n".join(text))
+        text, latex = laid_out(self.rows, "text", {}), laid_out(self.rows, "latex", {})
+        return Explanation(latex, self.steps, value.copy(), text)
 
     def _assign_symbols(self, shown: Sequence[Node]) -> None:
         """In forward order, and telling apart steps that share a name."""
@@ -161,14 +153,12 @@ class _Writer:
         for node in sorted(near, key=by_order):
             if node.name is not None and node.label and names[node.name] > 1:
                 seen[node.name] += 1
-                plain, count = symbol(*node.label), str(seen[node.name])
-                subscript = count.translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
-                self.notation.rename(node, plain.text + subscript, f"{{{plain.latex}}}_{{{count}}}")
+                self.notation.rename(node, numbered(leaf(*node.label), seen[node.name]))
             elif node in self.regions or len(near) < 50:
                 self.notation.symbol(node)
 
     def _remark(self, text: str) -> None:
-        self.rows.append((Formula(text, rf"\text{{{text}}}"), _NOTHING))
+        self.rows.append((None, words(text)))
 
     def _paths(self) -> list[list[Node]]:
         """Each path from y to wrt, if the steps are scalars and the paths few and short."""
@@ -184,64 +174,57 @@ class _Writer:
         return to[self.wrt]
 
     def _write_paths(self, paths: list[list[Node]]) -> float:
-        factors: dict[tuple[Node, Node], tuple[Formula, Formula, Formula]] = {}
+        factors: dict[tuple[Node, Node], tuple[Form, Form, Form]] = {}
         numbers: dict[tuple[Node, Node], float] = {}
         edges = [list(itertools.pairwise(path)) for path in paths]
         for node, source in dict.fromkeys(edge for path in edges for edge in path):
             of, by = self.notation.symbol(node), self.notation.symbol(source)
-            formula = self.notation.local(self.regions[node], source, None)
+            formula = self.notation.local(self.regions[node], source, 1)
             numbers[node, source] = local = float(
                 sum(flow for to, flow in self.regions[node].local_derivatives() if to is source)
             )
             factors[node, source] = (derivative(of, by), formula, literal(local))
-            self.steps.append(ChainStep(of.text, by.text, formula.signed().text, local))
-        for form in range(3):
-            terms = [[factors[edge][form] for edge in path] for path in edges]
-            line = sum_of([_bracketed_product(term) for term in terms])
-            if form < 2 or len(factors) > 1:
-                self.rows.append((_NOTHING if form else self.notation.gradient(self.wrt), line))
+            self.steps.append(ChainStep(str(of), str(by), str(formula), local))
+        for stage in range(3):
+            line = sum_of([dotted([factors[edge][stage] for edge in path]) for path in edges])
+            if stage < 2 or len(factors) > 1:
+                self.rows.append((_NOTHING if stage else self.notation.gradient(self.wrt), line))
         if len(paths[0]) == 2 and len(paths) == 1:
             self.rows[:2] = [(self.rows[0][0], self.rows[1][1])]
         return sum(math.prod(numbers[edge] for edge in path) for path in edges)
 
     def _write_nodes(self, shown: Sequence[Node]) -> None:
+        above: dict[Node, Form | float] = {self.y: 1}  # for the steps that get no line
         for i, node in enumerate(shown):
             if i == _FIRST_LINES and len(shown) < len(self.nodes) - 1:
                 self._remark(f"({len(self.nodes) - 1 - len(shown):,} steps left out)")
             users, g = self.users[node], self.gradients[node]
-            terms = [
-                self.notation.local(
-                    self.regions[user],
-                    node,
-                    None if user is self.y else self.notation.gradient(user),
-                )
-                for user in users[:_MOST_TERMS]
-            ]
-            if len(users) > _MOST_TERMS:
-                more = f"{len(users) - _MOST_TERMS:,} more terms"
-                terms.append(Formula(more, rf"\text{{{more}}}"))
-            formula = sum_of(terms).signed()
-            self.steps.append(
-                ChainStep(
-                    self.notation.symbol(self.y).text,
-                    self.notation.symbol(node).text,
-                    formula.text,
-                    g.copy(),
-                )
+            given = [above.get(user, self.notation.gradient(user)) for user in users[:_MOST_TERMS]]
+            terms = [self.notation.local(self.regions[u], node, x) for u, x in zip(users, given)]
+            terms += [words(f"{len(users) - _MOST_TERMS:,} more terms")] * (
+                len(users) > _MOST_TERMS
             )
+            formula = sum_of(terms)
+            if node.name is None and node is not self.wrt and np.size(g):
+                is_number = all(each.kind != "name" for each in inside([formula], "text"))
+                if formula in given or (is_number and np.ptp(g) == 0):
+                    above[node] = formula if formula in given else float(np.ravel(g)[0])
+                    continue
+            of, by = self.notation.symbol(self.y), self.notation.symbol(node)
+            self.steps.append(ChainStep(str(of), str(by), str(formula), g.copy()))
             self.rows.append((self.notation.gradient(node), _with_result(formula, g)))
 
     def _write_definitions(self) -> None:
         """Say what the symbols stand for that the user did not choose."""
-        definitions: dict[Node, Formula] = {}
-        unread = [f"{left.text} {right.text}" for left, right in self.rows]
+        definitions: dict[Node, Form] = {}
+        unread = [side for row in self.rows for side in row if side is not None]
         while unread and len(definitions) < _FIRST_LINES + _LAST_LINES:
             invented = self.notation.invented()
-            for word in re.findall(r"\b(?:[vc]\d+|y)(?![A-Za-z0-9_])", unread.pop(0)):
-                node = invented.get(word)
+            for name in inside([unread.pop(0)], "text"):
+                node = invented.get(name)
                 if node is not None and node not in definitions:
                     definitions[node] = self._definition(node)
-                    unread.append(definitions[node].text)
+                    unread.append(definitions[node])
         if definitions:
             self._remark("where")
         for node in sorted(definitions, key=by_order)[-(_FIRST_LINES + _LAST_LINES) :]:
@@ -249,37 +232,35 @@ class _Writer:
         if unread:
             self._remark("(and so on)")
 
-    def _definition(self, node: Node) -> Formula:
+    def _definition(self, node: Node) -> Form:
         if not node.parents:
             data = self.ancestry.data(node)
             if node.shape and not fits(data):
-                return joined([symbol("an array of"), _numbers(data)], " ", r"\ ", 0)
+                return words(f"an array of shape {node.shape}")
             return _numbers(data)
         region, fold = Region(node, self.hidden), self.folds.get(node)
         whole = all(self.folds.get(inner) is fold for inner in region.inner)
         return self.notation.definition(region, fold if whole else None)
 
 
-def _bracketed_product(factors: Sequence[Formula]) -> Formula:
-    """Brackets keep each factor of the chain apart from the next."""
-    if len(factors) == 1:
-        return factors[0]
-    return joined([x.within(PRODUCT + 1) for x in factors], " · ", r" \cdot ", PRODUCT)
+def _beside(a: Form, b: Form) -> Form:
+    return joined([a, b], ("    ", r" \quad ", ""), RELATION, RELATION)
 
 
-def _with_result(formula: Formula, g: Any) -> Formula:
+def _with_result(formula: Form, g: Any) -> Form:
     result = _numbers(g)
     if np.ndim(g) and not fits(g):
-        return joined([formula, result], "    ", r" \quad ", 0)
-    return joined([formula, result], " = ", " = ", 0) if result.text != formula.text else formula
+        return _beside(formula, result)
+    is_new = str(result) != str(formula)
+    return joined([formula, result], (" = ", " = ", ""), RELATION, RELATION) if is_new else formula
 
 
-def _numbers(x: Any) -> Formula:
+def _numbers(x: Any) -> Form:
     if not np.ndim(x):
-        return literal(x).signed()
-    shape = Formula(f"shape {x.shape}", rf"\text{{shape {x.shape}}}")
+        return literal(x)
+    shape = words(f"shape {x.shape}")
     if not fits(x):
         return shape
-    rows = [" & ".join(literal(n).signed().latex for n in row) for row in np.atleast_2d(x)]
-    matrix = Formula(inline(x), r"\begin{bmatrix}" + r" \\ ".join(rows) + r"\end{bmatrix}")
-    return joined([matrix, shape], "    ", r" \quad ", 0)
+    rows = [" & ".join(written(literal(n), "latex") for n in row) for row in np.atleast_2d(x)]
+    latex = r"\begin{bmatrix}" + r" \\ ".join(rows) + r"\end{bmatrix}"
+    return _beside(words(inline(x), latex), shape)

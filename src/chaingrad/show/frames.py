@@ -50,10 +50,10 @@ class Frames:
         return frames
 
     def _name(self, node: Node) -> str:
-        return self._outline.notation.symbol(node).text
+        return str(self._outline.notation.symbol(node))
 
     def _gradient(self, node: Node) -> str:
-        return self._outline.notation.gradient(node).text
+        return str(self._outline.notation.gradient(node))
 
     def _title(self, box: Box) -> str:
         if not box.members:
@@ -142,7 +142,7 @@ class Frames:
             line = f"to {self._name(source)}:  {_factor(g)} × {_factor(local)} = {inline(flow)}"
             return line + ", since what was not taken counts as 0" * untaken
         formula = notation.local(region, source, notation.gradient(node))
-        return f"to {self._name(source)}:  {formula.signed().text} = {inline(flow)}"
+        return f"to {self._name(source)}:  {formula} = {inline(flow)}"
 
 
 def _is_elementwise(node: Node) -> bool:

@@ -8,10 +8,11 @@ import numpy as np
 
 from chaingrad.core.arrays import has_nan
 from chaingrad.core.node import Node
+from chaingrad.formulas.lettering import number, printable
 from chaingrad.show import style
 from chaingrad.show.outline import Box, Outline
 from chaingrad.show.style import GREY, VERMILION, coloured, table
-from chaingrad.show.text import in_dot, number, printable, rows_of, size_of, span
+from chaingrad.show.text import in_dot, rows_of, size_of, span
 
 _SHAPES = {
     "step": {"style": "filled,rounded", "color": "#9ca3af"},
@@ -69,7 +70,7 @@ class GraphPicture:
             return attributes | {"label": table(rows)}
         node, g = box.members[0], self._gradients[box]
         data = _gathered(box, self._outline.ancestry.data)
-        title = f"<b>{in_dot(self._outline.notation.symbol(node).text)}</b>"
+        title = f"<b>{in_dot(str(self._outline.notation.symbol(node)))}</b>"
         rows = [_wide(title + (f" = {in_dot(box.formula)}" if box.formula else ""))]
         if tags := self._tags(box):
             rows.append(_wide(coloured(in_dot("  ".join(tags)), "#374151", 11)))

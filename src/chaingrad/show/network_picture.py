@@ -7,12 +7,13 @@ import numpy as np
 
 from chaingrad.core.arrays import Array
 from chaingrad.core.node import data_of
+from chaingrad.formulas.lettering import number, printable
 from chaingrad.nn.layers import Dense, Perceptron, name_of
 from chaingrad.nn.module import Module
 from chaingrad.nn.sequential import Sequential
 from chaingrad.show import style
 from chaingrad.show.style import BLUE, GREY, VERMILION, coloured, table
-from chaingrad.show.text import in_dot, number, printable
+from chaingrad.show.text import in_dot
 
 _MOST_NEURONS, _MOST_COLUMNS, _MOST_LABELLED_EDGES = 12, 10, 12
 _COLUMN_GAP = 230  # points

@@ -1,34 +1,33 @@
-"""The symbols for one graph, and its steps and their derivatives as formulas."""
+"""The symbols for one graph, and its steps and their derivatives as forms."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-import chaingrad
 from chaingrad.core.arithmetic import add, subtract
-from chaingrad.core.backward import propagate
-from chaingrad.core.node import Node, data_of, run_rules
-from chaingrad.core.record import Kind, Record
+from chaingrad.core.arrays import Data
+from chaingrad.core.modes import DEFAULT, in_mode
+from chaingrad.core.node import Node, data_of
+from chaingrad.core.record import Kind
 from chaingrad.core.scopes import Scope
+from chaingrad.core.structure import broadcast
 from chaingrad.core.value import constant
-from chaingrad.show.formulas import (
-    WRITTEN_OUT,
-    Formula,
-    call,
-    derivative,
-    number_in,
-    product_of,
-    spell,
-    symbol,
-)
+from chaingrad.formulas import notation as sign
+from chaingrad.formulas.backward import gradients
+from chaingrad.formulas.forms import Form, inside, leaf, size_of, substituted, words
+from chaingrad.formulas.sheet import NoFormula, new_sheet
+from chaingrad.formulas.symbols import Dependence, symbol, variable
+from chaingrad.formulas.terms import next_atom
+from chaingrad.formulas.writing import Writer
+from chaingrad.show.spelling import spelled
 from chaingrad.show.steps import Ancestry, Region
-from chaingrad.tracing.simplify import simplify
-from chaingrad.tracing.tape import Step, Tape, fingerprint
+from chaingrad.tracing.tape import fingerprint
 
-_MOST_OPERATIONS, _MOST_CHARACTERS = 14, 160  # a longer formula explains nothing
-_VOCABULARY = {*chaingrad.__all__, *np.linalg.__all__, "broadcast", "cofactors", "erf", "erfc"}
+_MOST_OPERATIONS = 14  # a longer formula explains nothing
 
 
 class Notation:
@@ -38,51 +37,47 @@ class Notation:
         self._result = ancestry.result
         self._taken = {node.name for node in ancestry.nodes}
         self._counters = {prefix: itertools.count(1) for prefix in "vc"}
-        self._symbols: dict[Node, Formula] = {}
+        self._symbols: dict[Node, Form] = {}
         self._constants: dict[Any, Node] = {}
         if ancestry.result.name is None and "y" not in self._taken:
-            self.rename(ancestry.result, "y")
+            self.rename(ancestry.result, leaf("y"))
 
-    def rename(self, node: Node, name: str, latex: str | None = None) -> None:
-        self._symbols[node] = symbol(name, latex, node.shape)
+    def rename(self, node: Node, name: Form) -> None:
+        self._symbols[node] = name
 
-    def symbol(self, node: Node) -> Formula:
+    def symbol(self, node: Node) -> Form:
         if node not in self._symbols:
-            self._symbols[node] = symbol(*(node.label or (self._unused("v"), None)), node.shape)
+            self._symbols[node] = leaf(*(node.label or (self._unused("v"),)))
         return self._symbols[node]
 
-    def invented(self) -> dict[str, Node]:
+    def invented(self) -> dict[Form, Node]:
         """The symbols that the user did not choose, and what they stand for."""
         constants = set(self._constants.values())
         return {
-            formula.text: node
-            for node, formula in self._symbols.items()
+            name: node
+            for node, name in self._symbols.items()
             if node.name is None or node in constants
         }
 
-    def gradient(self, node: Node) -> Formula:
+    def gradient(self, node: Node) -> Form:
         """The symbol for the result's derivative with respect to `node`."""
-        return derivative(self.symbol(self._result), self.symbol(node))
+        return sign.derivative(self.symbol(self._result), self.symbol(node))
 
     def _unused(self, prefix: str) -> str:
         names = (f"{prefix}{i}" for i in self._counters[prefix])
         return next(name for name in names if name not in self._taken)
 
-    def operands(self, node: Node) -> list[Any]:
+    def operands(self, node: Any) -> list[Any]:
         """A node's inputs, with each plain array as a constant Value that has a symbol."""
-        pairs = zip(node.parents, node.operands)
-        return [
-            x
-            if parent is None and _is_index(node, x)
-            else self._constant(x)
-            if parent is None
-            else parent
-            for parent, x in pairs
-        ]
+        has_indices = node.op.kind in (Kind.GATHER, Kind.SCATTER)
 
-    def _constant(self, array: Any) -> Any:
-        if not np.ndim(array):
-            return array
+        def plain(x: Data) -> Any:
+            is_index = has_indices and np.asarray(x).dtype.kind != "f"
+            return x if is_index or not np.ndim(x) else self._constant(x)
+
+        return [plain(x) if p is None else p for p, x in zip(node.parents, node.operands)]
+
+    def _constant(self, array: Data) -> Node:
         key = fingerprint(array)
         if key not in self._constants:
             self._constants[key] = constant(array)
@@ -95,134 +90,110 @@ class Notation:
         found = [
             x
             for node in region.inner[: 4 * _MOST_OPERATIONS]
-            for x in self.operands(node)
+            for x in (self.operands(node) if node.parents else ())
             if isinstance(x, Node)
         ]
         arrays = [x for x in found if x not in inner and x not in region.inputs]
         return list(dict.fromkeys(found if len(inner) == 1 else [*region.inputs, *arrays]))
 
-    def definition(self, region: Region, fold: Scope | None = None) -> Formula:
+    def definition(self, region: Region, fold: Scope | None = None) -> Form:
         """How a step is computed from its inputs."""
         node: Any = region.node
         if fold is not None and (fold.is_module or (len(region.inner) > 1 and fold.is_plain)):
-            inputs = self.inputs(region)
             given = [
                 x
-                for x in inputs
+                for x in self.inputs(region)
                 if not fold.arguments
                 or not x.is_state
                 or not x.requires_grad
                 or id(x) in fold.arguments
             ]
-            return call(fold.label.partition("(")[0], list(map(self.symbol, given)))
-        if len(region.inner) > 1 and all(inner.op is add for inner in region.inner):
-            terms = list(region.inputs)
-            if len(terms) > 2:
-                return Formula(
-                    f"Σ of {len(terms)} terms", rf"\textstyle\sum \text{{ of {len(terms)} terms}}"
-                )
+            return sign.call(fold.label.partition("(")[0], list(map(self.symbol, given)))
+        count = len(region.inputs)
+        if len(region.inner) > 1 and count > 2 and all(inner.op is add for inner in region.inner):
+            return words(f"Σ of {count} terms", rf"\textstyle\sum \text{{ of {count} terms}}")
         if len(region.inner) > _MOST_OPERATIONS:
-            return call(
-                node.op.name if node.op in (add, subtract) else "f",
-                list(map(self.symbol, region.inputs)),
-            )
+            name = node.op.name if node.op in (add, subtract) else "f"
+            return sign.call(name, list(map(self.symbol, region.inputs)))
         return self._written(node, set(region.inner))
 
-    def _written(self, node: Any, inner: set[Node]) -> Formula:
-        def operand(item: Any) -> Formula:
+    def _written(self, node: Any, inner: set[Node]) -> Form:
+        def operand(item: Any) -> Form:
             return self._written(item, inner) if item in inner else self.symbol(item)
 
-        return _spelled(node, self.operands(node), operand)
+        return spelled(node, self.operands(node), operand)
 
-    def local(self, region: Region, source: Node, above: Formula | None) -> Formula:
+    def local(self, region: Region, source: Node, above: Form | float) -> Form:
         """The gradient that a step sends to `source`, from its rules run on symbols.
 
-        `above` is the step's own gradient; with None it is 1, which gives the local derivative.
+        `above` is the step's own gradient. With 1, that gives the local derivative.
         """
-        node, steps = region.node, region.steps_to(source)
-        unknown = derivative(self.symbol(node), self.symbol(source))
-        unknown = unknown if above is None else product_of(above, unknown)
-        if (
-            sum(len(step.parents) for step in steps.nodes if step.op is not add)
-            > 4 * _MOST_OPERATIONS
-        ):
-            return unknown
-        operands = {inner: self.operands(inner) for inner in steps.nodes if inner is not source}
-        operands[source] = []
+        steps = _without_long_sums(region.steps_to(source).nodes[-2::-1])
+        if sum(len(step.parents) for step in steps) <= 4 * _MOST_OPERATIONS:
+            # A TypeError comes from a user's rule that only runs on arrays.
+            with suppress(NoFormula, TypeError), new_sheet(), in_mode(DEFAULT):
+                return self._by_the_rules(region, steps, source, above)
+        unknown = sign.derivative(self.symbol(region.node), self.symbol(source))
+        if isinstance(above, Form):
+            return sign.dotted([above, unknown])
+        return unknown if above == 1 else sign.dotted([sign.any_number(above), unknown])
 
-        def backward(g: Node) -> list[Any]:
-            pull = region.confined(lambda n, g, wanted: run_rules(n, g, wanted, n, operands[n]))
-            return [propagate(steps, {node: g if above else constant(data_of(g))}, pull)[source]]
+    @np.errstate(all="ignore")
+    def _by_the_rules(
+        self, region: Region, steps: dict[Node, Node], source: Node, above: Form | float
+    ) -> Form:
+        symbols, stands_for = dict[Node, Any](), dict[Form, Node]()
 
-        try:
-            tape = Tape(backward, [np.ones(node.shape, node.dtype)[()]])
-        except TypeError:  # a user's rule that only runs on arrays
-            return unknown
-        hidden = set(region.inner[1:])
+        def of(node: Node | None, data: Data) -> Any:
+            if node is not None and node not in symbols:
+                stands_for[name := leaf("")] = node
+                symbols[node] = variable(name, data, data.shape, Dependence.NUMBERS, node is source)
+            return data if node is None else symbols[node]
 
-        def formula(item: Any) -> Formula:
-            if type(item) is not Step:
-                numbers = np.unique(0 if item is None else item)
-                return (
-                    number_in(numbers[0])
-                    if len(numbers) == 1
-                    else self.symbol(self._constant(item))
-                )
-            if item.op is not None:
-                return _spelled(item, item.inputs, formula)
-            read: Any = tape.live.get(item)
-            if read is None:
-                return (above or number_in(1))._replace(shape=item.shape)
-            return self._written(read, hidden) if read in hidden else self.symbol(read)
-
-        needed, (result,) = simplify(tape, tape.outputs)
-        if len(needed) > _MOST_OPERATIONS or any(_is_obscure(step.op) for step in needed):
-            return unknown
-        written = formula(result)
-        return written if len(written.text) <= _MOST_CHARACTERS else unknown
-
-
-def _needs_defining(op: Record) -> bool:
-    """Whether it is written by a name that the reader cannot look up."""
-    has_notation = op.symbol or op.text or op.latex or op in WRITTEN_OUT or op.kind is Kind.OPAQUE
-    return not (has_notation or op.name in _VOCABULARY or hasattr(np, op.name))
-
-
-def _is_obscure(op: Record | None) -> bool:
-    return op is not None and op.definition is None and _needs_defining(op)
-
-
-def _is_index(step: Any, x: Any) -> bool:
-    return step.op.kind in (Kind.GATHER, Kind.SCATTER) and np.asarray(x).dtype.kind != "f"
+        node = region.node
+        if isinstance(above, Form):  # the oldest symbol comes first in a product
+            seed = variable(above, data_of(node), node.shape, Dependence.NUMBERS)
+        else:
+            seed = broadcast(symbol(float(above)), shape=node.shape)
+        for step, last in steps.items():
+            operands = list(map(of, step.parents, step.operands))
+            result = symbols[last] = step.op(*operands, **step.settings)  # type: ignore[misc]
+        writer = Writer(next_atom(), with_primes=True)
+        own = writer.part(result.expression)
+        flow = writer.array(gradients(result, seed, [symbols[source]])[0])
+        names = {own: self.symbol(node)} if size_of(own) else {}
+        partial_sums = {x for step, last in steps.items() if step is not last for x in step.parents}
+        hidden = set(region.inner)
+        for each in inside([flow], "text", names):
+            read = stands_for.get(each)
+            if (read is not None and read in partial_sums) or any(
+                x.kind == "obscure function" for x in each.parts
+            ):
+                raise NoFormula
+            if each.kind == "constant":
+                names[each] = self.symbol(self._constant(each.value))
+            elif read is not None and read in hidden:
+                names[each] = self.definition(Region(read, hidden))
+            elif read is not None:
+                names[each] = self.symbol(read)
+        if size_of(flow := substituted(flow, names)) > _MOST_OPERATIONS:
+            raise NoFormula
+        return flow
 
 
-def _spelled(step: Any, inputs: Sequence[Any], operand: Callable[[Any], Formula]) -> Formula:
-    def part(x: Any) -> Formula:
-        if isinstance(x, Node | Step):
-            return operand(x)
-        if _is_index(step, x):
-            return symbol(
-                str(x.tolist()) if x.size <= 4 else "mask" if x.dtype == bool else "indices"
-            )
-        return operand(x) if np.ndim(x) else number_in(x)
+def _without_long_sums(steps: Sequence[Node]) -> dict[Node, Node]:
+    """Each step, oldest first, and the one that it stands for.
 
-    if step.op.definition is None or not _needs_defining(step.op):
-        return spell(step.op, list(map(part, inputs)), step.settings, step.shape)
-    symbolic = [x for x in inputs if isinstance(x, Node | Step)]
-
-    def definition(*given: Node) -> list[Any]:
-        remaining = iter(given)
-        operands = [next(remaining) if isinstance(x, Node | Step) else x for x in inputs]
-        return [step.op.definition(*operands, **step.settings)]
-
-    with np.errstate(all="ignore"):
-        tape = Tape(definition, [x.example if type(x) is Step else data_of(x) for x in symbolic])
-
-    def inner(item: Any) -> Formula:
-        if type(item) is not Step:
-            return part(item)
-        if item.op is None:
-            return operand(symbolic[tape.inputs.index(item)])
-        return _spelled(item, item.inputs, inner)
-
-    return inner(simplify(tape, tape.outputs)[1][0])
+    In a long run of additions the first stands for the last, since they have one derivative.
+    """
+    if len(steps) <= _MOST_OPERATIONS:
+        return {step: step for step in steps}
+    on_path, kept, first_of = set(steps), dict[Node, Node](), dict[Node, Node]()
+    uses = Counter([parent for step in steps for parent in step.parents])
+    for step in steps:
+        before = [parent for parent in step.parents if parent in on_path]
+        continues = step.op is add and len(before) == 1 and before[0].op is add  # type: ignore[union-attr]
+        continues = continues and uses[before[0]] == 1 and before[0].shape == step.shape  # type: ignore[union-attr]
+        first_of[step] = first_of[before[0]] if continues else step  # type: ignore[index]
+        kept[first_of[step]] = step
+    return kept

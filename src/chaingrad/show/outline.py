@@ -181,7 +181,7 @@ class Outline:
                 symbol = self.notation.symbol(box.members[0])
                 for other in box.members[1:]:
                     if other.name is None:
-                        self.notation.rename(other, symbol.text)
+                        self.notation.rename(other, symbol)
         for box in [box for box in self.boxes if box.members]:
             node = box.members[0]
             fold = self.folds.get(node)
@@ -190,7 +190,7 @@ class Outline:
                     "parameter" if node.requires_grad else "input" if node.name else "constant"
                 )
                 continue
-            box.formula = self.notation.definition(self.regions[node], fold).signed().text
+            box.formula = str(self.notation.definition(self.regions[node], fold))
             chain = node.scope.chain() if node.scope and len(box.members) == 1 else []
             box.modules = chain[: chain.index(fold)] if fold in chain else chain
             self._add_arrays(box)

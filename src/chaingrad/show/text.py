@@ -1,28 +1,13 @@
-"""Numbers and users' names as text, in each of the markups."""
+"""Arrays as short text, and text inside Graphviz's labels."""
 
 import html
-import re
-import unicodedata
 from typing import Any
 
 import numpy as np
 
 from chaingrad.core.arrays import Array
+from chaingrad.formulas.lettering import number
 from chaingrad.ops.norms import euclidean
-
-_LONGEST_NAME = 60
-_GREEK = {
-    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    for letter in "αβγδεζηθικλμνξπρστυφχψω"
-}
-# Inside \text, MathJax shows an escape as it is written. In mathematics, all renderers agree.
-_LATEX_SIGNS = {c: rf"\{c}" for c in "#$%&_{}"} | {
-    "\\": r"\backslash ", "^": r"\hat{}", "~": r"\tilde{}", "-": r"\text{-}",
-}  # fmt: skip
-
-
-def number(x: Any, digits: int = 4) -> str:
-    return f"{float(x) + 0.0:.{digits}g}".replace("nan", "NaN").replace("-", "−")
 
 
 def size_of(x: Any) -> float:
@@ -59,23 +44,6 @@ def span(x: Array) -> str:
     return (f"all {low}" if low == high else f"{low} … {high}") + f", {holes}" * bool(holes)
 
 
-def printable(name: str) -> str:
-    """A name on one line and of bounded length. XML cannot hold control characters."""
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name[:_LONGEST_NAME])
-    return text + "…" * (len(name) > _LONGEST_NAME)
-
-
 def in_dot(text: str) -> str:
     """Text for an HTML-like label. Graphviz reads backslash escapes even there."""
     return html.escape(text, quote=False).replace("\\", "\\\\") or " "
-
-
-def in_latex(name: str) -> str:
-    """A name as typed. A letter with digits after it is set as mathematics."""
-    if match := re.fullmatch(f"([A-Za-z{''.join(_GREEK)}])([0-9]*)", name):
-        letter, digits = match.groups()
-        return (rf"\{_GREEK[letter]} " if letter in _GREEK else letter) + (
-            f"_{{{digits}}}" if digits else ""
-        )
-    pieces = filter(None, re.split(f"([{re.escape(''.join(_LATEX_SIGNS))}])", name))
-    return "{" + "".join(_LATEX_SIGNS.get(piece, rf"\text{{{piece}}}") for piece in pieces) + "}"

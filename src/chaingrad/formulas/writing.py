@@ -1,0 +1,467 @@
+"""From the normal form to the expression tree: in matrix notation, or else with indices."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from chaingrad.core import arithmetic, structure
+from chaingrad.core.record import Kind
+from chaingrad.formulas import notation as sign
+from chaingrad.formulas.forms import MATRICES, POSTFIX, PRODUCT, Form, form, inside, words
+from chaingrad.formulas.identities import compared
+from chaingrad.formulas.layout import (
+    Layout,
+    Placed,
+    arranged,
+    as_row,
+    broadcast_layout,
+    common_layout,
+    labels_of,
+    spread,
+    with_ones,
+)
+from chaingrad.formulas.lettering import SUBSCRIPTS
+from chaingrad.formulas.matrices import Product, Shortcut
+from chaingrad.formulas.meanings import TRUNCATE
+from chaingrad.formulas.products import as_product, content, contract, opened
+from chaingrad.formulas.sheet import SHEET, NoFormula
+from chaingrad.formulas.symbols import Symbol, assume, axes
+from chaingrad.formulas.terms import (
+    ONE,
+    ZERO,
+    Atom,
+    Axes,
+    Factor,
+    Number,
+    Role,
+    Sum,
+    Term,
+    applied,
+    atoms_in,
+    constant,
+)
+from chaingrad.formulas.tidying import factored
+from chaingrad.ops import linalg, probabilities
+from chaingrad.ops.elementwise import logistic, sigmoid_slope
+from chaingrad.ops.joining import joined
+
+_LETTERS = "ijklprstuvxaehos"
+_MOST_CLASSES = 256  # beyond which an identity matrix is too large to take one-hot rows from
+_MOST_LISTED = 12
+_ALONG_AXES = {probabilities.normalized: "cg.softmax", probabilities.log_total: "cg.logsumexp"}
+
+
+class Writer:
+    """Sums older than `since` are the user's, and keep their order and their sign."""
+
+    def __init__(self, since: float = np.inf, with_primes: bool = False) -> None:
+        self._since, self._with_primes = since, with_primes
+        self._placed: dict[Atom, Placed] = {}
+        self._atoms: set[Form] = set()
+        self.whole: set[Form] = set()  # named, and so not to be taken apart
+
+    def array(self, x: Symbol) -> Form:
+        """With exactly the shape of `x`."""
+        self._prepare(x.expression)
+        return self._filled(x.expression, axes(x.shape), is_top=True)
+
+    def part(self, s: Sum) -> Form:
+        """As it would be written inside something else."""
+        self._prepare(s)
+        placed = self._sum(s)
+        in_order = len(placed.labels) != 2 or placed.labels[0] < placed.labels[1]
+        return placed.form if in_order else arranged(placed, placed.axes[::-1], self.whole).form
+
+    def _prepare(self, s: Sum) -> None:
+        for atom in atoms_in([s]):  # oldest first, so that nothing recurses deeply
+            self._atom(atom)
+
+    def _number(self, s: Sum) -> Form:
+        return arranged(self._sum(s), (), ()).form
+
+    def _shape(self, lengths: Sequence[Sum]) -> Form:
+        parts = list(map(self._number, lengths))
+        fields = ", ".join(f"{{{i}}}" for i in range(len(parts)))
+        return form(f"({fields})", f"({fields})", f"({fields},)" if parts else "()", *parts)
+
+    def _filled(self, s: Sum, lengths: Axes, is_top: bool = False) -> Form:
+        layout = tuple([None if length == ONE else i for i, length in lengths.items()])
+        placed, labels = self._sum(s, layout, is_top=is_top), labels_of(layout)
+        if len(placed.labels) == len(labels):
+            return arranged(placed, layout, self.whole, exactly=True).form
+        shown = placed.form
+        if placed.labels and len(labels) == 2 and shown.kind != "repeated":
+            shown = with_ones(placed, labels, self.whole)
+        elif not placed.labels and s.terms and len(labels) < 3:
+            ones = (
+                sign.matrix_product(sign.ONES, sign.transposed(sign.ONES))
+                if labels[1:]
+                else sign.ONES
+            )
+            is_number = s.number is not None
+            shown = sign.scaled(s.number if is_number else 1, [(shown, 1)] * (not is_number), ones)  # type: ignore[arg-type]
+        shape = self._shape(list(lengths.values()))
+        return sign.restyled(shown, "np.full({1}, {2}, float)", shape, placed.form)
+
+    # Sums and terms
+
+    def _sum(
+        self, s: Sum, layout: Layout | None = None, is_users: bool = False, is_top: bool = False
+    ) -> Placed:
+        if listed := self._listed(s):
+            return listed if layout is None else arranged(listed, layout, self.whole)
+        s = factored(s)
+        if (
+            is_top
+            and len(s.terms) > 1
+            and {abs(c) for c in s.terms.values()} == {content(s)} != {1}
+        ):
+            s = Sum([as_product(s)[::-1]])
+        items = list(s.terms.items())
+        if not is_users:
+            items.sort(key=lambda item: -sum(1 + len(f.indices) for f in item[0]))
+        if len(items) > 1 and items[0][1] < 0 and not (is_top and items[0][1] != -1):
+            items.sort(key=lambda item: item[1] < 0)
+        terms = [self._term(*item) for item in items]
+        if len(terms) == 1 and terms[0] and layout is None:
+            return terms[0]
+        if all(terms):
+            placed: list[Any] = terms
+            wanted = common_layout(placed) if layout is None else layout
+            if total := self._added(placed, wanted):
+                turned = (
+                    len(total.axes) == 2 and layout is None and self._added(placed, wanted[::-1])
+                )
+                # The user's own sum is transposed as a whole, unless that is no shorter.
+                if turned and self._turns(turned) + is_users <= self._turns(total) + 1:
+                    return total._replace(other=turned)
+                return total
+        return self._with_indices(items, tuple(sorted(s.axes)) if layout is None else layout)
+
+    def _added(self, terms: Sequence[Placed], layout: Layout) -> Placed | None:
+        placed = list(filter(None, [self._signed(term, layout) for term in terms]))
+        if len(placed) < len(terms):
+            return None
+        total = sign.sum_of([term.form for term in placed])
+        return Placed(total, broadcast_layout(placed, layout) if placed else ())
+
+    def _turns(self, x: Placed) -> int:
+        return sum(each.kind == "transpose" for each in inside([x.form], "text", self._atoms))
+
+    def _signed(self, term: Placed, layout: Layout) -> Placed | None:
+        """A term's minus sign stays outside whatever turns it."""
+        if term.form.kind != "negative":
+            return spread(term, layout, self.whole)
+        other = term.other and Placed(sign.negative(term.other.form), term.other.axes)
+        turned = spread(Placed(sign.negative(term.form), term.axes, other), layout, self.whole)
+        return turned and Placed(sign.negative(turned.form), turned.axes)
+
+    def _term(self, term: Term, coefficient: Number) -> Placed | None:
+        product = Product(self.whole)
+        for factor in self._primed(term) if self._with_primes else term:
+            atom, labels = factor.atom, factor.indices
+            placed = self._atom(atom)
+            if len(set(labels)) < len(labels) and placed.axes not in ((0, 1), (1, 0)):
+                return None
+            if coefficient < 0 and self._may_change_sign(factor):
+                placed, coefficient = self._sum(atom.args[0].times(-1)), -coefficient
+            if factor.power == 1 and (shortcuts := self._shortcuts(factor)):
+                product.add_selection(placed.renamed(labels), shortcuts)
+            else:
+                product.add(placed.renamed(labels), factor.power)
+        return product.written(coefficient)
+
+    def _may_change_sign(self, factor: Factor) -> bool:
+        atom = factor.atom
+        is_ours = atom.op is Role.GROUP and atom.order > self._since and factor.power == 1
+        return is_ours and min(atom.args[0].terms.values()) < 0 and () not in atom.args[0].terms
+
+    def _primed(self, term: Term) -> Sequence[Factor]:
+        """σ (1 − σ) as σ′."""
+        for factor in [f for f in term if f.atom.op is logistic and f.power == 1]:
+            for other in [f for f in term if f.atom.op is Role.GROUP and f.power == 1]:
+                inner = (ONE - other.atom.args[0]).lone
+                if inner and inner.renamed(dict(enumerate(other.indices))) == factor:
+                    rest = [f for f in term if f is not factor and f is not other]
+                    return self._primed((*rest, self._slope(factor)))
+        return term
+
+    def _slope(self, factor: Factor) -> Factor:
+        own = next(applied(sigmoid_slope, factor.atom.args).factors())
+        return own.renamed(dict(enumerate(factor.indices)))
+
+    def _with_indices(self, items: Sequence[tuple[Term, Number]], layout: Layout) -> Placed:
+        free = [i for i in labels_of(layout)]
+        terms = [self._indexed_term(term, coefficient, free) for term, coefficient in items]
+        total = sign.sum_of([term.form for term in terms])
+        axes = broadcast_layout(terms, tuple(free))
+        if not free:
+            return Placed(total, ())
+        letters = _subscript(_LETTERS[: len(free)])
+        entries = form(
+            "[{0}]{1}",
+            r"\left[{0}\right]{1}",
+            "{0}",
+            total,
+            letters,
+            binding=POSTFIX,
+            kind="entries",
+        )
+        return arranged(Placed(entries, axes), layout, self.whole)
+
+    def _indexed_term(self, term: Term, coefficient: Number, free: Sequence[int]) -> Placed:
+        summed = sorted({i for factor in term for i in factor.indices if i < 0}, reverse=True)
+        if len(free) + len(summed) > len(_LETTERS):
+            raise NoFormula("one of its products has too many indices.")
+        letter = dict(zip([*free, *summed], _LETTERS))
+        scalars, operands, subscripts = [], [], []
+        for factor in term:
+            placed = self._atom(factor.atom)
+            placed = arranged(placed, placed.labels, self.whole, exactly=True).renamed(
+                factor.indices
+            )
+            base = placed.form
+            base = sign.restyled(base, "1.0 * {0}") if base.kind == "indicator" else base
+            if not placed.labels:
+                scalars.append((base, factor.power))
+                continue
+            subscripts.append("".join(letter[i] for i in placed.labels))
+            element = form("{0:9}{1}", "{{{0:9}}}{1}", "{0}", base, _subscript(subscripts[-1]))
+            operands.append(sign.raised(element, factor.power))
+        present = [i for i in free if any(letter[i] in each for each in subscripts)]
+        if not operands:
+            return Placed(sign.scaled(coefficient, scalars, None), ())
+        result = "".join(letter[i] for i in present)
+        fields = [f"{{{i}}}" for i in range(len(operands))]
+        source = f"np.einsum('{','.join(subscripts)}->{result}', {', '.join(fields)}"
+        source += ", optimize=True)" if len(operands) > 2 else ")"
+        source = "{0}" if subscripts == [result] else source
+        wanted = [i if i in present else None for i in free]
+        while wanted and wanted[0] is None:
+            del wanted[0]
+        if None in wanted:
+            source += f"[{', '.join('None' if i is None else ':' for i in wanted)}]"
+        over = "".join(letter[i] for i in summed)
+        text = f"Σ{over.translate(SUBSCRIPTS)} " * bool(over) + " ".join(fields)
+        latex = rf"\sum_{{{{{over}}}}} " * bool(over) + r"\, ".join(fields)
+        product = form(text, latex, source, *operands, binding=PRODUCT if over else MATRICES)
+        return Placed(sign.scaled(coefficient, scalars, product), tuple(wanted))
+
+    def _listed(self, s: Sum) -> Placed | None:
+        """A small array that was put together element by element, as the list of them."""
+        labels = tuple(sorted(s.axes))
+        if not 0 < len(labels) < 3:
+            return None
+        label, length = labels[0], s.axes[labels[0]]
+        entries: dict[Any, Sum] = {}
+        for term, coefficient in s.terms.items():
+            picks = [f for f in term if f.atom.op is Role.PICK and f.indices == (label,)]
+            if not picks or (place := picks[0].atom.args[0].number) is None or place < 0:
+                return None
+            factors, summed = opened(term)
+            entry = contract(factors, summed | {label: length}).times(coefficient)
+            entries[place] = entries.get(place, ZERO) + entry
+        count = SHEET.get().example(length)
+        if len(entries) < count and (length.number is None or count > _MOST_LISTED):
+            return None
+        assume(compared(arithmetic.equal, length, constant(count)), False)
+        rest = {i: s.axes[i] for i in labels[1:]}
+        parts = [self._filled(entries.get(i, ZERO), rest, is_top=True) for i in range(count)]
+        if rest:
+            parts = [_as_row(x) if x.kind == "list" else as_row(x, self.whole) for x in parts]
+        fields = [f"{{{i}}}" for i in range(count)]
+        latex = r"\begin{{bmatrix}}" + r" \\ ".join(fields) + r"\end{{bmatrix}}"
+        source = f"np.stack([{', '.join(fields)}])"
+        return Placed(form(f"[{'; '.join(fields)}]", latex, source, *parts, kind="list"), labels)
+
+    # Atoms
+
+    def _atom(self, atom: Atom) -> Placed:
+        """In the labels 0, 1, ... of its own axes."""
+        if atom not in self._placed:
+            placed = self._new_atom(atom)
+            if atom.is_symmetric and len(placed.axes) == 2:
+                placed = placed._replace(other=Placed(placed.form, placed.axes[::-1]))
+            self._placed[atom] = placed
+            self._atoms.add(placed.form)
+        return self._placed[atom]
+
+    def _new_atom(self, atom: Atom) -> Placed:
+        op, count = atom.op, len(atom.batch)
+        labels = iter(range(count, len(atom.lengths)))
+        own = (*range(count), *[None if length == ONE else next(labels) for length in atom.gives])
+        if op is Role.VARIABLE:
+            name = atom.settings
+            as_mask = form("{0}", "{0}", "{0}", name, kind="indicator")
+            return Placed(as_mask if atom.is_mask else name, own)
+        if op is Role.SIZE:
+            return Placed(self._size(atom), ())
+        if op is Role.INFINITY:
+            return Placed(sign.any_number(float(atom.settings)), ())
+        if op in (Role.GROUP, Role.SEALED):
+            return self._sum(atom.args[0], is_users=atom.order < self._since)
+        if isinstance(op, Role):
+            return self._zeros_and_ones(atom)
+        if not any(atom.reads) and not atom.gives and op.kind is not Kind.OPAQUE:
+            return self._elementwise(atom)
+        if op.kind is Kind.REDUCTION or op in _ALONG_AXES:
+            return self._along_axes(atom)
+        return Placed(self._whole_arrays(atom, op, atom.settings), own)
+
+    def _size(self, atom: Atom) -> Form:
+        itself = Sum([((Factor(atom, ()),), 1)])
+        if (older := SHEET.get().tied(itself)) != itself:
+            return self._number(older)
+        if isinstance(atom.settings, Form):
+            return atom.settings
+        op, options, axis = atom.settings
+        latex = rf"\text{{{{axis {axis} of }}}}{{0}}"
+        array = self._whole_arrays(atom, op, options)
+        return form(f"axis {axis} of {{0}}", latex, f"{{0}}.shape[{axis}]", array, kind="size")
+
+    def _elementwise(self, atom: Atom) -> Placed:
+        op: Any = atom.op
+        is_users = atom.order < self._since
+        parts: list[Any] = [self._sum(arg, is_users=is_users) for arg in atom.args]
+        layout = common_layout(parts)
+        if len(parts) > 1:
+            parts = [
+                self._signed(part, layout) or self._with_indices(list(arg.terms.items()), layout)
+                for part, arg in zip(parts, atom.args)
+            ]
+        forms, layout = [part.form for part in parts], broadcast_layout(parts, layout)
+        result = sign.function(op, forms, atom.settings.settings if atom.settings else {})
+        if op is sigmoid_slope:
+            result = sign.restyled(result, "{1} * (1 - {1})", sign.function(logistic, forms, {}))
+        elif op is TRUNCATE:
+            result = sign.restyled(result, "np.astype(np.asarray({1}), int)", *forms)
+        elif atom.is_mask and result.kind != "indicator":
+            result = form("{0}", "{0}", "{0}", result, binding=result.binding, kind="indicator")
+        return Placed(result, layout)
+
+    def _along_axes(self, atom: Atom) -> Placed:
+        op: Any = atom.op
+        (arg,), count = atom.args, len(atom.batch)
+        lengths = dict(enumerate([*atom.batch, *atom.reads[0]]))
+        placed = self._sum(arg, is_users=atom.order < self._since)
+        if len(placed.labels) < len(lengths):
+            placed = Placed(self._filled(arg, lengths), tuple(lengths))
+        over = tuple([axis for axis, i in enumerate(placed.axes) if i is not None and i >= count])
+        axis = f"axis={over[0] if len(over) == 1 else over}"
+        is_all, is_softmax = not count, op is probabilities.normalized
+        function = _ALONG_AXES.get(op, f"np.{op.name}")
+        by_default = over == (len(placed.axes) - 1,) if is_softmax else is_all
+        source = f"{function}({{0}}{'' if by_default else f', {axis}'}"
+        said = "" if by_default or (is_all and len(over) == 1) else axis
+        if is_softmax:
+            return Placed(sign.call(op.name, [placed.form], f"{source})", said), placed.axes)
+        kept = tuple([None if axis in over else i for axis, i in enumerate(placed.axes)])
+        rest = (
+            () if is_all else tuple([i for axis, i in enumerate(placed.axes) if axis not in over])
+        )
+        flat = Placed(sign.call(op.name, [placed.form], f"{source})", said), rest)
+        if is_all or len(kept) != 2 or kept[0] is None:
+            return flat
+        column = sign.restyled(
+            flat.form, f"{source}, keepdims=True)".replace("{0}", "{1}"), placed.form
+        )
+        return flat._replace(other=Placed(column, kept))
+
+    def _whole_arrays(self, atom: Atom, op: Any, settings: Any) -> Form:
+        parts = [
+            self._filled(arg, dict(enumerate([*atom.batch, *reads])))
+            for arg, reads in zip(atom.args, atom.reads)
+        ]
+        if op is linalg.inv:
+            return (
+                sign.inverse(parts[0], "symmetric" if atom.is_symmetric else "inverse")
+                if not atom.batch
+                else sign.call("inv", parts, "np.linalg.inv({0})")
+            )
+        if op is structure.reshape:
+            return sign.call("reshape", [*parts, self._shape(atom.gives)], "np.reshape({0}, {1})")
+        if op is joined:
+            fields = ", ".join(f"{{{i}}}" for i in range(len(parts)))
+            source = f"np.concatenate([{fields}], {settings})"
+            return sign.call(
+                "concatenate", parts, source, f"axis={settings}" * (len(atom.gives) > 1)
+            )
+        return sign.function(op, parts, settings.settings if settings else {})
+
+    # Arrays of zeros and ones
+
+    def _zeros_and_ones(self, atom: Atom) -> Placed:
+        n, own = self._number(atom.gives[-1]), tuple(range(len(atom.lengths)))
+        if atom.op is Role.RANGE:
+            return Placed(sign.call("arange", [n], "np.arange({0})"), own)
+        identity = form("I", "I", "np.eye({0})", n, kind="symmetric")
+        if atom.op is Role.DELTA:
+            return Placed(identity, own)
+        if atom.op is not Role.PICK:
+            return Placed(_indexed(identity, self._key(atom), 0), own)
+        key = self._key(atom)
+        source = "np.eye({1})[{0}]"
+        if SHEET.get().example(atom.gives[0]) > _MOST_CLASSES:
+            source = "1.0 * (np.expand_dims(np.arange({1})[{0}], -1) == np.arange({1}))"
+        text, latex = "onehot({0})", r"\operatorname{{onehot}}\left({0}\right)"
+        return Placed(form(text, latex, source, key, n), own)
+
+    def _key(self, atom: Atom) -> Form:
+        if atom.op is Role.PICK:
+            return self._filled(atom.args[0], dict(enumerate(atom.batch)))
+        if atom.op is Role.REVERSAL:
+            return form("::−1", "::-1", "slice(None, None, -1)", kind="key")
+        start, (taken, length) = atom.args[0], atom.gives
+        stop, left = start + taken, length - start - taken
+        ends = [start, left.times(-1) if left.number is not None and stop.number is None else stop]
+        parts = [form("", "", "None") if end == ZERO else self._number(end) for end in ends]
+        return form("{0}:{1}", "{0}:{1}", "slice({0}, {1})", *parts, kind="key")
+
+    def _shortcuts(self, factor: Factor) -> list[Shortcut]:
+        atom, (*rows, place) = factor.atom, factor.indices or (0,)
+        if atom.op not in (Role.PICK, Role.SLICE, Role.REVERSAL) or place in rows:
+            return []
+
+        def taking(label: int, into: Sequence[int]) -> Shortcut:
+            def move(x: Placed) -> Placed:
+                axis = x.axes.index(label)
+                taken = _indexed(x.form, self._key(atom), axis)
+                return Placed(taken, (*x.axes[:axis], *into, *x.axes[axis + 1 :]))
+
+            return Shortcut(label, tuple(into), move)
+
+        def pad(x: Placed) -> Placed:
+            sides = [atom.args[0], atom.gives[1] - atom.gives[0] - atom.args[0]]
+            pairs = [self._shape(sides if i == rows[0] else [ZERO, ZERO]) for i in x.axes]
+            widths = (
+                pairs[0]
+                if len(pairs) == 1
+                else sign.call("", pairs, f"({', '.join(f'{{{i}}}' for i in range(len(pairs)))})")
+            )
+            padded = sign.call("pad", [x.form, widths], "np.pad({0}, {1})")
+            return Placed(padded, tuple([place if i == rows[0] else i for i in x.axes]))
+
+        if atom.op is Role.PICK:
+            return [taking(place, rows)]
+        back = (
+            Shortcut(rows[0], (place,), pad) if atom.op is Role.SLICE else taking(rows[0], [place])
+        )
+        return [taking(place, rows), back]
+
+
+def _indexed(x: Form, key: Form, axis: int) -> Form:
+    skipped = ":, " * axis
+    latex = rf"{{0:9}}\left[{skipped}{{1}}\right]"
+    return form(f"{{0:9}}[{skipped}{{1}}]", latex, f"{{0}}[{skipped}{{1}}]", x, key)
+
+
+def _subscript(letters: str) -> Form:
+    return words(letters.translate(SUBSCRIPTS), f"_{{{letters}}}")
+
+
+def _as_row(column: Form) -> Form:
+    fields = [f"{{{i}}}" for i in range(len(column.parts))]
+    return form(
+        ", ".join(fields), " & ".join(fields), column.source, *column.parts, kind="row of a list"
+    )
