@@ -11,7 +11,7 @@ from scipy import special
 
 TOKEN = re.compile(
     r"∂[\w.]+/∂[A-Za-z0-9_.θ]+|(?:rows|columns|length|axis \d) of |axis=\d|\d+\.?\d*(?:e[−+]\d+)?"
-    r"|Σ[ᵢⱼₖₗₚᵣₛₜ]+|[ᵢⱼₖₗₚᵣₛₜ]+|⁻ᵀ|[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+|[A-Za-zδθσ][A-Za-z0-9_θ₀-₉]*′?\(?|\S"
+    r"|Σ[ᵢⱼₖₗₚᵣₛₜᵤᵥₓ]+|[ᵢⱼₖₗₚᵣₛₜᵤᵥₓ]+|⁻ᵀ|[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+|[A-Za-zδθσ][A-Za-z0-9_θ₀-₉]*′?\(?|\S"
 )
 RELATIONS = {">": np.greater, "≥": np.greater_equal, "<": np.less, "≤": np.less_equal, "=": np.equal, "≠": np.not_equal}  # fmt: skip
 ENDS = {*"+−⊙·/),];:", *RELATIONS, None}
@@ -56,7 +56,7 @@ def pointwise(function, a, b):
 
     def beside(x, other):
         if isinstance(x, Ones):
-            return x.scale * (np.eye(len(other)) if x.kind == "I" else 1)
+            return x.scale * (np.eye(max(other.shape)) if x.kind == "I" else 1)
         is_bias = isinstance(x, Flat) and np.ndim(other) > 1 and np.shape(other)[-1] > 1
         return x.T if is_bias else x
 
@@ -105,7 +105,8 @@ FUNCTIONS = {
 
 
 class Reader:
-    def __init__(self, text, names):
+    def __init__(self, text, names, lengths):
+        self.lengths = lengths
         self.tokens, self.names, self.bars = TOKEN.findall(text), names, []
 
     def peek(self):
@@ -137,8 +138,8 @@ class Reader:
     def chain(self):
         if self.peek().startswith("Σ") and len(self.peek()) > 1:
             over = unicodedata.normalize("NFKC", self.take()[1:])
-            x = self.chain()
-            kept = "".join(c for c in x.letters if c not in over)
+            x = self.product()
+            kept = "".join(c for c in dict.fromkeys(x.letters) if c not in over)
             return Indexed(np.einsum(f"{x.letters}->{kept}", x.array), kept)
         x = self.suffixed()
         while self.peek() not in ENDS and [self.peek()] != self.bars[-1:]:
@@ -147,9 +148,9 @@ class Reader:
 
     def suffixed(self):
         if self.take("√"):
-            return np.sqrt(self.suffixed())
+            return pointwise(np.power, self.suffixed(), 0.5)
         x = self.atom()
-        while (token := self.peek()) and re.match("[ᵀ⁻⁰¹²³⁴⁵⁶⁷⁸⁹^ᵢⱼₖₗₚᵣₛₜ⟦]", token):
+        while (token := self.peek()) and re.match("[ᵀ⁻⁰¹²³⁴⁵⁶⁷⁸⁹^ᵢⱼₖₗₚᵣₛₜᵤᵥₓ⟦]", token):
             plain = unicodedata.normalize("NFKC", self.take()).replace("−", "-")
             if token == "ᵀ":
                 x = Ones(x.kind + "ᵀ") if isinstance(x, Ones) else np.asarray(x).T
@@ -160,7 +161,13 @@ class Reader:
             elif plain in ("-1", "-T") and not isinstance(x, Indexed):
                 x = np.linalg.inv(x.T if plain == "-T" else x)
             elif plain.isalpha():
-                x = Indexed(np.squeeze(x), plain)
+                x = (
+                    np.eye(self.lengths.get(plain[0], self.lengths.get(plain[1], 1)))
+                    if isinstance(x, Ones)
+                    else x
+                )
+                x = Indexed(x if np.ndim(x) == len(plain) else np.squeeze(x), plain)
+                self.lengths |= {c: n for c, n in zip(plain, x.array.shape) if n > 1}
             else:
                 x = pointwise(np.power, x, float(plain))
         return x
@@ -215,8 +222,10 @@ class Reader:
 
 
 def read(text, names):
-    reader = Reader(re.sub(r"(?<=[\w)])\[", "⟦", text), names)
-    value = reader.relation()
+    lengths = {}
+    for _ in range(1 + ("Iᵢ" in text)):  # the first time, to learn the size of I
+        reader = Reader(re.sub(r"(?<=[\w)])\[", "⟦", text), names, lengths)
+        value = reader.relation()
     assert not reader.tokens, reader.tokens
     return value
 
@@ -231,6 +240,7 @@ def evaluate(formula, arguments, shape, **more):
         name, letters = re.fullmatch(r"(.*?)([ᵢⱼₖₗ]*) *", left).groups()
         if letters:
             value = value.along(unicodedata.normalize("NFKC", letters))
+            value = value[:, None] if value.ndim == 1 else value
         names[name] = value = (
             value if isinstance(value, Ones) else np.asarray(getattr(value, "array", value))
         )

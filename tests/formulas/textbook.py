@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special, stats
 
 from chaingrad import nn
 
@@ -78,6 +78,12 @@ def softmax_with_labels(W, X, y):
 
 def gaussian_process(K, y):
     return -0.5 * y @ np.linalg.solve(K, y) - 0.5 * np.log(np.linalg.det(K))
+
+
+def by_cholesky(K, y):
+    L = np.linalg.cholesky(K)
+    alpha = linalg.cho_solve((L, True), y)
+    return -0.5 * y @ alpha - np.sum(np.log(np.diag(L)))
 
 
 def two_layers(W1, b1, W2, b2, X, y):
@@ -161,6 +167,9 @@ PROBLEMS = {
     "log det": P(lambda X: np.linalg.slogdet(X)[1], "np.linalg.inv(X).T", "X=nn:regular"),
     "log det of a Gram matrix": P(lambda X: np.linalg.slogdet(X.T @ X)[1], "2 * X @ np.linalg.inv(X.T @ X)", "X=nd"),
     "Gaussian process": P(gaussian_process, "Z = np.linalg.inv(K).T; 0.5 * (Z @ np.outer(y, y) @ Z - Z)", "K=nn:spd y=n"),
+    "Gaussian process, by Cholesky": P(by_cholesky, "Z = np.linalg.inv(K); 0.5 * (Z @ np.outer(y, y) @ Z - Z)", "K=nn:spd y=n"),
+    "SciPy's multivariate normal": P(lambda m, X, S: stats.multivariate_normal.logpdf(X, m, S).sum(), "np.linalg.inv(S) @ (X - m).sum(0)", "m=d X=nd S=dd:spd"),
+    "SciPy's normal": P(lambda w, X, y, s: stats.norm.logpdf(y, X @ w, s).sum(), "X.T @ (y - X @ w) / s**2", LINEAR + " s=:positive"),
     "Mahalanobis": P(lambda m, x, S: (x - m) @ np.linalg.inv(S) @ (x - m), "Z = np.linalg.inv(S); -(Z + Z.T) @ (x - m)", "m=n x=n S=nn:spd"),
     "normal mean": P(normal, "np.sum(x - mu) / sigma**2", "mu= sigma=:positive x=n"),
     "normal spread": P(lambda sigma, mu, x: normal(mu, sigma, x), "-len(x) / sigma + np.sum((x - mu) ** 2) / sigma**3", "sigma=:positive mu= x=n"),

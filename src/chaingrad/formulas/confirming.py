@@ -86,7 +86,9 @@ def _points(signature: Signature, shrunk: Sequence[Shape]) -> Iterator[tuple[lis
         return inputs
 
     def nudged(k: int, x: Data, noise: Data) -> Data:
-        return x + 0.01 * noise * (np.abs(x).mean() or 1) if k in signature.wanted else x
+        return (
+            x + 0.01 * noise * (np.max(np.abs(x), initial=0) or 1) if k in signature.wanted else x
+        )
 
     shapes = [np.shape(x) for x in signature.examples]
     for each in dict.fromkeys([tuple(shrunk), tuple(shapes)]):

@@ -11,7 +11,6 @@ from chaingrad.core.dispatch import TABLE
 from chaingrad.core.record import Record
 from chaingrad.formulas.products import (
     POSITIVE,
-    REWRITES,
     Parts,
     argument,
     as_product,
@@ -143,15 +142,21 @@ def _shift(u: Sum, axes: Axes) -> Sum:
     return sum([term for term in u.each() if axes.keys().isdisjoint(term.axes)], ZERO)
 
 
+def _split(u: Sum, axes: Axes) -> tuple[Axes, Sum]:
+    """The axes along which `u` changes, and how many elements the others have."""
+    changing = {i: length for i, length in axes.items() if i in u.axes}
+    return changing, contract([length for i, length in axes.items() if i not in changing])
+
+
 def logsumexp(u: Sum, axes: Axes) -> Sum:
-    if not axes:
-        return u
-    shift = _shift(u, axes)
-    return shift + applied(log_total, [u - shift], [axes])
+    (axes, repeats), shift = _split(u, axes), _shift(u, axes)
+    return shift + log(repeats) + (applied(log_total, [u - shift], [axes]) if axes else ZERO)
 
 
 def softmax(u: Sum, axes: Axes) -> Sum:
-    return applied(normalized, [u - _shift(u, axes)], [axes], axes) if axes else ONE
+    axes, repeats = _split(u, axes)
+    chances = applied(normalized, [u - _shift(u, axes)], [axes], axes) if axes else ONE
+    return contract([chances, power(repeats, -1)])
 
 
 def sigmoid(u: Sum) -> Sum:
@@ -310,6 +315,7 @@ def _even_power(factor: Factor, others: list[Factor], summed: dict[int, Sum]) ->
     return None
 
 
+@rewrites(rectifier, maximum)
 def _already_zero(factor: Factor, others: list[Factor], summed: dict[int, Sum]) -> Parts | None:
     """max(u, 0) needs no [u > 0] beside it."""
     args = [argument(factor, i) for i in range(len(factor.atom.args))]
@@ -320,6 +326,3 @@ def _already_zero(factor: Factor, others: list[Factor], summed: dict[int, Sum]) 
             if argument(other) == sum(args, ZERO):
                 return [factor, *_without(others, other)]
     return None
-
-
-REWRITES[rectifier] = REWRITES[maximum] = _already_zero

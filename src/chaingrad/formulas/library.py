@@ -77,9 +77,12 @@ def _with_unit_axes(function: Callable[..., Any]) -> Callable[..., Tensor]:
     return reshaped
 
 
-def _diagonal(a: Symbol) -> Tensor:
-    rows = _arange(same_length(*a.shape))
-    return a[rows, rows]
+def _diagonal(a: Symbol, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    if offset:
+        raise ValueError("It takes the usual way.")
+    a = np.moveaxis(a, (axis1, axis2), (-2, -1))
+    rows = _arange(same_length(*a.shape[-2:]))
+    return a[..., rows, rows]
 
 
 def _diag(v: Symbol) -> Tensor:
@@ -138,7 +141,8 @@ _SPECIAL: dict[Any, Callable[..., Any]] = {
     np.identity: lambda n: identity(_eye(symbol(n))),
     np.diagonal: _diagonal,
     np.diag: lambda v: _diag(symbol(tensor(v))),
-    np.trace: lambda a: np.sum(_diagonal(symbol(tensor(a)))),
+    np.trace: lambda a, *args, **kwargs: np.sum(_diagonal(symbol(tensor(a)), *args, **kwargs), -1),
+    np.average: lambda a, axis=None: np.mean(a, axis),
     np.tril: lambda m, k=0: np.where(
         _arange(m.shape[-2])[:, None] + k >= _arange(m.shape[-1]), m, 0
     ),

@@ -40,8 +40,15 @@ def choose_names(
     in_named = {part for each in forms if each in wishes for part in each.parts}
     sizes: dict[Form, int] = {}
     chosen = []
+    indexed: set[Form] = set()  # they hold letters that mean nothing on another line
     for each in forms:
         size, is_repeated = own_size(each, sizes), uses[each] > 1
+        if each.kind == "element" or (
+            each.kind != "entries" and not indexed.isdisjoint(each.parts)
+        ):
+            indexed.add(each)
+            sizes[each] = size
+            continue
         if each in wishes and each.parts:
             is_worth_it = use_all or is_repeated or size >= (_SHORT if each in in_named else 4)
         else:
@@ -86,6 +93,8 @@ def equation(left: Form, right: Form) -> tuple[Form, Form]:
     if right.kind != "entries":
         return left, right
     body, indices = right.parts
+    if not indices.text:
+        return left, body
     return form("{0:9}{1}", "{{{0:9}}}{1}", "", left, indices), body
 
 

@@ -50,7 +50,7 @@ class Product:
         if len(self._piles) > 1 and len(frozenset().union(*self._piles)) > 2:
             return None
         array = self._remaining()
-        powers = [(self._as_number(arranged(x, (), ()).form), power) for x, power in scalars]
+        powers = [(sign.as_number(arranged(x, (), ()).form), power) for x, power in scalars]
         if array is None:
             return Placed(sign.scaled(coefficient, powers, None), ())
         other = array.other
@@ -104,9 +104,6 @@ class Product:
                 rest = form("", "", "np.where({0}, {1}, 0.0)", mask, rest)
             result = restyled(result, "{1}", rest)
         return Placed(result, layout)
-
-    def _as_number(self, x: Form) -> Form:
-        return restyled(x, "1.0 * {0}") if x.kind == "indicator" else x
 
     # Summing
 

@@ -6,13 +6,13 @@ import re
 import sys
 from collections.abc import Container, Sequence
 from fractions import Fraction
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from chaingrad.core import arithmetic
 from chaingrad.core.arrays import Settings
-from chaingrad.core.dispatch import TABLE
 from chaingrad.core.record import Kind, Record
 from chaingrad.formulas import lettering
 from chaingrad.formulas.forms import (
@@ -32,7 +32,7 @@ from chaingrad.formulas.forms import (
 )
 from chaingrad.formulas.lettering import SUPERSCRIPTS, in_latex, number_in_latex, printable
 from chaingrad.formulas.terms import Number, exact
-from chaingrad.ops import activations, elementwise, linalg, scans
+from chaingrad.ops import activations, elementwise, linalg, products, scans
 
 _FRACTIONS = {(1, 2): "½", (1, 3): "⅓", (2, 3): "⅔", (1, 4): "¼", (3, 4): "¾"}
 _RELATIONS = {"<=": ("≤", r"\le"), ">=": ("≥", r"\ge"), "!=": ("≠", r"\ne"), "==": ("=", "=")}
@@ -50,6 +50,7 @@ _SOURCES = {
     linalg.lower_factor: "np.linalg.cholesky({0})",
     scans.running_sum: "np.cumsum({0}, -1)",
     scans.running_product: "np.cumprod({0}, -1)",
+    products.valid: "np.convolve({0}, {1}, 'valid')",
     scans.product: "np.prod({0}, -1)",
 }
 
@@ -215,6 +216,16 @@ def indicator(condition: Form) -> Form:
     return form("[{0}]", r"\left[{0}\right]", "{0}", condition, kind="indicator")
 
 
+def as_number(x: Form) -> Form:
+    """NumPy adds masks with `or`, and cannot subtract them."""
+    return restyled(x, "1.0 * {0}") if x.kind == "indicator" else x
+
+
+def tuple_of(parts: Sequence[Form]) -> Form:
+    fields = ", ".join(f"{{{i}}}" for i in range(len(parts)))
+    return form(f"({fields})", f"({fields})", f"({fields},)" if parts else "()", *parts, kind="key")
+
+
 def restyled(shown: Form, source: str, *more: Form) -> Form:
     """It reads as `shown`, which is the source's {0}, and is computed in another way."""
     return form("{0}", "{0}", source, shown, *more, binding=shown.binding, kind="restyled")
@@ -271,7 +282,7 @@ def function(op: Record, parts: Sequence[Form], settings: Settings, options: str
         return _power_of(*parts)
     if op.symbol and not any(op.rules):
         return indicator(relation(op, *parts))
-    source = "" if settings else _SOURCES.get(op) or _public_call(op, len(parts))
+    source = _public_call(op, len(parts), settings)
     plain = call(op.name, parts, options=options or _options(settings))
     text = plain.text if op.text is None else op.text
     latex = plain.latex if op.latex is None else _template(op.latex, len(parts))
@@ -289,13 +300,20 @@ def _options(settings: Settings) -> str:
     return ", ".join(f"{name}={setting}" for name, setting in plain.items())
 
 
-def _public_call(op: Record, count: int) -> str:
+def _public_call(op: Record, count: int, settings: Settings) -> str:
     """NumPy's and SciPy's own functions are their records' forward functions."""
     name = getattr(op.forward, "__name__", "")
     modules = {"np": np, "np.linalg": np.linalg, "special": sys.modules.get("scipy.special")}
+    if not all(type(setting) in (int, float, bool, str, NoneType) for setting in settings.values()):
+        return ""
+    if op in _SOURCES:
+        return _SOURCES[op]
+    if op.name == "polygamma" and op.kind is Kind.ELEMENTWISE:  # it is loaded only with SciPy
+        return f"special.polygamma({settings['n']}, {{0}})"
+    keywords = [escaped(f"{key}={setting!r}") for key, setting in settings.items()]
     for prefix, module in modules.items():
-        if getattr(module, name, None) is op.forward and TABLE.get(op.forward) is op:
-            return f"{prefix}.{name}({', '.join(f'{{{i}}}' for i in range(count))})"
+        if getattr(module, name, None) is op.forward:
+            return f"{prefix}.{name}({', '.join([*(f'{{{i}}}' for i in range(count)), *keywords])})"
     return ""
 
 

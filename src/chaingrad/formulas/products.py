@@ -31,13 +31,14 @@ Parts: TypeAlias = list[Sum | Factor]
 # product, or None. It may remove from the last the labels that it has summed away.
 Rewrite: TypeAlias = Callable[[Factor, list[Factor], dict[int, Sum]], Parts | None]
 
-REWRITES: dict[Role | Record, Rewrite] = {}
+REWRITES: dict[Role | Record, list[Rewrite]] = {}
 POSITIVE: set[Role | Record] = {Role.SIZE}
 
 
 def rewrites(*ops: Role | Record) -> Callable[[Rewrite], Rewrite]:
     def register(rule: Rewrite) -> Rewrite:
-        REWRITES.update(dict.fromkeys(ops, rule))
+        for op in ops:
+            REWRITES.setdefault(op, []).append(rule)
         return rule
 
     return register
@@ -85,7 +86,7 @@ def _simplified(factors: list[Factor], summed: dict[int, Sum]) -> Sum:
     if unused := summed.keys() - {i for factor in factors for i in factor.indices}:
         return contract([*factors, *map(summed.pop, sorted(unused))], summed)
     for i, factor in enumerate(factors):
-        if rule := REWRITES.get(factor.atom.op):
+        for rule in REWRITES.get(factor.atom.op, ()):
             parts = rule(factor, factors[:i] + factors[i + 1 :], summed)
             if parts is not None:
                 is_whole = len(parts) == 1 and not summed and isinstance(parts[0], Sum)

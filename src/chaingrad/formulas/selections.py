@@ -87,8 +87,13 @@ def _one_per_axis(key: Key, ndim: int) -> list[Any]:
         item if item is None or item is ... or isinstance(item, slice) else symbol(item)
         for item in (key if isinstance(key, tuple) else (key,))
     ]
-    if any(isinstance(item, Symbol) and item.dtype is BOOL for item in items):
-        raise NoFormula("the shape of x[mask] depends on the numbers. Use np.where(mask, x, 0).")
+    for at, item in reversed(list(enumerate(items))):
+        if isinstance(item, Symbol) and item.dtype is BOOL:
+            if item.dependence or not item.shape:
+                raise NoFormula(
+                    "the shape of x[mask] depends on the numbers. Use np.where(mask, x, 0)."
+                )
+            items[at : at + 1] = map(symbol, np.nonzero(item.example))
     whole = [slice(None)] * (ndim - sum(item is not None and item is not ... for item in items))
     at = next((i for i, item in enumerate(items) if item is ...), len(items))
     return [*items[:at], *whole, *items[at:]]

@@ -28,6 +28,7 @@ class Sheet:
     # What must be 1 for the formula to hold, and whether a reader needs to be told.
     conditions: dict[Sum, bool] = field(default_factory=dict)
     variables: dict[Form, Symbol] = field(default_factory=dict)
+    symmetric: set[Form] = field(default_factory=set)  # variables that a condition makes so
     constants: dict[Any, Symbol] = field(default_factory=dict)
     names: dict[Sum, tuple[int, Form]] = field(default_factory=dict)  # the lower number wins
     steps_left: float = MOST_STEPS

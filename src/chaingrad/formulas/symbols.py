@@ -197,9 +197,11 @@ def _comparison(op: Record) -> Callable[[Size, Any], Any]:
             return op(self, other) if hasattr(other, "__float__") else NotImplemented
         outcome = op.forward(self.step.example, example_of(other))
         is_stated = is_users_frame(sys._getframe(1))  # noqa: SLF001
-        # The library asks whether sizes differ only to choose among ways that are all right.
-        differ = op in (records.equal, records.not_equal) and outcome == (op is records.not_equal)
-        if self is not other and not SHEET.get().is_computing and (is_stated or not differ):
+        # Where the library compares shapes, the operation that follows ties what must be equal.
+        is_idle = op in (records.equal, records.not_equal) and (
+            isinstance(other, Size) or self.step.example != other
+        )
+        if not SHEET.get().is_computing and (is_stated or not is_idle):
             holds = compared(op, self.expression, length_of(other))
             assume(holds if outcome else negated(holds), is_stated)
         return outcome
@@ -292,6 +294,7 @@ def variable(
 ) -> Symbol:
     dtype = np.result_type(example)
     expression = applied(Role.VARIABLE, gives=axes(shape), settings=name, is_mask=dtype == bool)
+    next(expression.factors()).atom.is_symmetric = name in SHEET.get().symmetric
     if type(example) is int and not requires_grad:
         made: Symbol = size(expression, example, dependence)
     else:

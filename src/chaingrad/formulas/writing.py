@@ -8,8 +8,11 @@ import numpy as np
 from chaingrad.core import arithmetic, structure
 from chaingrad.core.record import Kind
 from chaingrad.formulas import notation as sign
-from chaingrad.formulas.forms import MATRICES, POSTFIX, PRODUCT, Form, form, inside, words
+from chaingrad.formulas.cholesky import IS_SYMMETRIC
+from chaingrad.formulas.forms import RELATION, Form, form, inside
 from chaingrad.formulas.identities import compared
+from chaingrad.formulas.indices import by_entries
+from chaingrad.formulas.keys import Keys
 from chaingrad.formulas.layout import (
     Layout,
     Placed,
@@ -21,11 +24,10 @@ from chaingrad.formulas.layout import (
     spread,
     with_ones,
 )
-from chaingrad.formulas.lettering import SUBSCRIPTS
-from chaingrad.formulas.matrices import Product, Shortcut
+from chaingrad.formulas.matrices import Product
 from chaingrad.formulas.meanings import TRUNCATE
 from chaingrad.formulas.products import as_product, content, contract, opened
-from chaingrad.formulas.sheet import SHEET, NoFormula
+from chaingrad.formulas.sheet import SHEET
 from chaingrad.formulas.symbols import Symbol, assume, axes
 from chaingrad.formulas.terms import (
     ONE,
@@ -46,8 +48,6 @@ from chaingrad.ops import linalg, probabilities
 from chaingrad.ops.elementwise import logistic, sigmoid_slope
 from chaingrad.ops.joining import joined
 
-_LETTERS = "ijklprstuvxaehos"
-_MOST_CLASSES = 256  # beyond which an identity matrix is too large to take one-hot rows from
 _MOST_LISTED = 12
 _ALONG_AXES = {probabilities.normalized: "cg.softmax", probabilities.log_total: "cg.logsumexp"}
 
@@ -59,6 +59,7 @@ class Writer:
         self._since, self._with_primes = since, with_primes
         self._placed: dict[Atom, Placed] = {}
         self._atoms: set[Form] = set()
+        self._keys = Keys(self._filled)
         self.whole: set[Form] = set()  # named, and so not to be taken apart
 
     def array(self, x: Symbol) -> Form:
@@ -80,11 +81,6 @@ class Writer:
     def _number(self, s: Sum) -> Form:
         return arranged(self._sum(s), (), ()).form
 
-    def _shape(self, lengths: Sequence[Sum]) -> Form:
-        parts = list(map(self._number, lengths))
-        fields = ", ".join(f"{{{i}}}" for i in range(len(parts)))
-        return form(f"({fields})", f"({fields})", f"({fields},)" if parts else "()", *parts)
-
     def _filled(self, s: Sum, lengths: Axes, is_top: bool = False) -> Form:
         layout = tuple([None if length == ONE else i for i, length in lengths.items()])
         placed, labels = self._sum(s, layout, is_top=is_top), labels_of(layout)
@@ -101,7 +97,7 @@ class Writer:
             )
             is_number = s.number is not None
             shown = sign.scaled(s.number if is_number else 1, [(shown, 1)] * (not is_number), ones)  # type: ignore[arg-type]
-        shape = self._shape(list(lengths.values()))
+        shape = self._keys.tuple_of(list(lengths.values()))
         return sign.restyled(shown, "np.full({1}, {2}, float)", shape, placed.form)
 
     # Sums and terms
@@ -140,6 +136,9 @@ class Writer:
         return self._with_indices(items, tuple(sorted(s.axes)) if layout is None else layout)
 
     def _added(self, terms: Sequence[Placed], layout: Layout) -> Placed | None:
+        present = {i for term in terms for i in term.labels}
+        if len(labels_of(layout)) < 3:  # what all of them are constant along is not written
+            layout = tuple([i if i in present else None for i in layout])
         placed = list(filter(None, [self._signed(term, layout) for term in terms]))
         if len(placed) < len(terms):
             return None
@@ -166,7 +165,7 @@ class Writer:
                 return None
             if coefficient < 0 and self._may_change_sign(factor):
                 placed, coefficient = self._sum(atom.args[0].times(-1)), -coefficient
-            if factor.power == 1 and (shortcuts := self._shortcuts(factor)):
+            if factor.power == 1 and (shortcuts := self._keys.shortcuts(factor)):
                 product.add_selection(placed.renamed(labels), shortcuts)
             else:
                 product.add(placed.renamed(labels), factor.power)
@@ -192,61 +191,10 @@ class Writer:
         return own.renamed(dict(enumerate(factor.indices)))
 
     def _with_indices(self, items: Sequence[tuple[Term, Number]], layout: Layout) -> Placed:
-        free = [i for i in labels_of(layout)]
-        terms = [self._indexed_term(term, coefficient, free) for term, coefficient in items]
-        total = sign.sum_of([term.form for term in terms])
-        axes = broadcast_layout(terms, tuple(free))
-        if not free:
-            return Placed(total, ())
-        letters = _subscript(_LETTERS[: len(free)])
-        entries = form(
-            "[{0}]{1}",
-            r"\left[{0}\right]{1}",
-            "{0}",
-            total,
-            letters,
-            binding=POSTFIX,
-            kind="entries",
-        )
-        return arranged(Placed(entries, axes), layout, self.whole)
-
-    def _indexed_term(self, term: Term, coefficient: Number, free: Sequence[int]) -> Placed:
-        summed = sorted({i for factor in term for i in factor.indices if i < 0}, reverse=True)
-        if len(free) + len(summed) > len(_LETTERS):
-            raise NoFormula("one of its products has too many indices.")
-        letter = dict(zip([*free, *summed], _LETTERS))
-        scalars, operands, subscripts = [], [], []
-        for factor in term:
-            placed = self._atom(factor.atom)
-            placed = arranged(placed, placed.labels, self.whole, exactly=True).renamed(
-                factor.indices
-            )
-            base = placed.form
-            base = sign.restyled(base, "1.0 * {0}") if base.kind == "indicator" else base
-            if not placed.labels:
-                scalars.append((base, factor.power))
-                continue
-            subscripts.append("".join(letter[i] for i in placed.labels))
-            element = form("{0:9}{1}", "{{{0:9}}}{1}", "{0}", base, _subscript(subscripts[-1]))
-            operands.append(sign.raised(element, factor.power))
-        present = [i for i in free if any(letter[i] in each for each in subscripts)]
-        if not operands:
-            return Placed(sign.scaled(coefficient, scalars, None), ())
-        result = "".join(letter[i] for i in present)
-        fields = [f"{{{i}}}" for i in range(len(operands))]
-        source = f"np.einsum('{','.join(subscripts)}->{result}', {', '.join(fields)}"
-        source += ", optimize=True)" if len(operands) > 2 else ")"
-        source = "{0}" if subscripts == [result] else source
-        wanted = [i if i in present else None for i in free]
-        while wanted and wanted[0] is None:
-            del wanted[0]
-        if None in wanted:
-            source += f"[{', '.join('None' if i is None else ':' for i in wanted)}]"
-        over = "".join(letter[i] for i in summed)
-        text = f"Σ{over.translate(SUBSCRIPTS)} " * bool(over) + " ".join(fields)
-        latex = rf"\sum_{{{{{over}}}}} " * bool(over) + r"\, ".join(fields)
-        product = form(text, latex, source, *operands, binding=PRODUCT if over else MATRICES)
-        return Placed(sign.scaled(coefficient, scalars, product), tuple(wanted))
+        free = labels_of(layout)
+        if len(free) < 3:  # as in matrix notation, what it is constant along is left to the caller
+            free = tuple([i for i in free if i in Sum(items).axes])
+        return arranged(by_entries(items, free, self._atom), layout, self.whole)
 
     def _listed(self, s: Sum) -> Placed | None:
         """A small array that was put together element by element, as the list of them."""
@@ -302,7 +250,7 @@ class Writer:
         if op in (Role.GROUP, Role.SEALED):
             return self._sum(atom.args[0], is_users=atom.order < self._since)
         if isinstance(op, Role):
-            return self._zeros_and_ones(atom)
+            return Placed(self._keys.dense(atom), own)
         if not any(atom.reads) and not atom.gives and op.kind is not Kind.OPAQUE:
             return self._elementwise(atom)
         if op.kind is Kind.REDUCTION or op in _ALONG_AXES:
@@ -327,7 +275,7 @@ class Writer:
         layout = common_layout(parts)
         if len(parts) > 1:
             parts = [
-                self._signed(part, layout) or self._with_indices(list(arg.terms.items()), layout)
+                self._signed(part, layout) or self._with_indices([*arg.terms.items()], layout)
                 for part, arg in zip(parts, atom.args)
             ]
         forms, layout = [part.form for part in parts], broadcast_layout(parts, layout)
@@ -379,8 +327,12 @@ class Writer:
                 if not atom.batch
                 else sign.call("inv", parts, "np.linalg.inv({0})")
             )
+        if op is IS_SYMMETRIC:
+            return form(op.text, op.latex, "np.allclose({0}, {0}.mT)", *parts, binding=RELATION)
         if op is structure.reshape:
-            return sign.call("reshape", [*parts, self._shape(atom.gives)], "np.reshape({0}, {1})")
+            return sign.call(
+                "reshape", [*parts, self._keys.tuple_of(atom.gives)], "np.reshape({0}, {1})"
+            )
         if op is joined:
             fields = ", ".join(f"{{{i}}}" for i in range(len(parts)))
             source = f"np.concatenate([{fields}], {settings})"
@@ -388,76 +340,6 @@ class Writer:
                 "concatenate", parts, source, f"axis={settings}" * (len(atom.gives) > 1)
             )
         return sign.function(op, parts, settings.settings if settings else {})
-
-    # Arrays of zeros and ones
-
-    def _zeros_and_ones(self, atom: Atom) -> Placed:
-        n, own = self._number(atom.gives[-1]), tuple(range(len(atom.lengths)))
-        if atom.op is Role.RANGE:
-            return Placed(sign.call("arange", [n], "np.arange({0})"), own)
-        identity = form("I", "I", "np.eye({0})", n, kind="symmetric")
-        if atom.op is Role.DELTA:
-            return Placed(identity, own)
-        if atom.op is not Role.PICK:
-            return Placed(_indexed(identity, self._key(atom), 0), own)
-        key = self._key(atom)
-        source = "np.eye({1})[{0}]"
-        if SHEET.get().example(atom.gives[0]) > _MOST_CLASSES:
-            source = "1.0 * (np.expand_dims(np.arange({1})[{0}], -1) == np.arange({1}))"
-        text, latex = "onehot({0})", r"\operatorname{{onehot}}\left({0}\right)"
-        return Placed(form(text, latex, source, key, n), own)
-
-    def _key(self, atom: Atom) -> Form:
-        if atom.op is Role.PICK:
-            return self._filled(atom.args[0], dict(enumerate(atom.batch)))
-        if atom.op is Role.REVERSAL:
-            return form("::−1", "::-1", "slice(None, None, -1)", kind="key")
-        start, (taken, length) = atom.args[0], atom.gives
-        stop, left = start + taken, length - start - taken
-        ends = [start, left.times(-1) if left.number is not None and stop.number is None else stop]
-        parts = [form("", "", "None") if end == ZERO else self._number(end) for end in ends]
-        return form("{0}:{1}", "{0}:{1}", "slice({0}, {1})", *parts, kind="key")
-
-    def _shortcuts(self, factor: Factor) -> list[Shortcut]:
-        atom, (*rows, place) = factor.atom, factor.indices or (0,)
-        if atom.op not in (Role.PICK, Role.SLICE, Role.REVERSAL) or place in rows:
-            return []
-
-        def taking(label: int, into: Sequence[int]) -> Shortcut:
-            def move(x: Placed) -> Placed:
-                axis = x.axes.index(label)
-                taken = _indexed(x.form, self._key(atom), axis)
-                return Placed(taken, (*x.axes[:axis], *into, *x.axes[axis + 1 :]))
-
-            return Shortcut(label, tuple(into), move)
-
-        def pad(x: Placed) -> Placed:
-            sides = [atom.args[0], atom.gives[1] - atom.gives[0] - atom.args[0]]
-            pairs = [self._shape(sides if i == rows[0] else [ZERO, ZERO]) for i in x.axes]
-            widths = (
-                pairs[0]
-                if len(pairs) == 1
-                else sign.call("", pairs, f"({', '.join(f'{{{i}}}' for i in range(len(pairs)))})")
-            )
-            padded = sign.call("pad", [x.form, widths], "np.pad({0}, {1})")
-            return Placed(padded, tuple([place if i == rows[0] else i for i in x.axes]))
-
-        if atom.op is Role.PICK:
-            return [taking(place, rows)]
-        back = (
-            Shortcut(rows[0], (place,), pad) if atom.op is Role.SLICE else taking(rows[0], [place])
-        )
-        return [taking(place, rows), back]
-
-
-def _indexed(x: Form, key: Form, axis: int) -> Form:
-    skipped = ":, " * axis
-    latex = rf"{{0:9}}\left[{skipped}{{1}}\right]"
-    return form(f"{{0:9}}[{skipped}{{1}}]", latex, f"{{0}}[{skipped}{{1}}]", x, key)
-
-
-def _subscript(letters: str) -> Form:
-    return words(letters.translate(SUBSCRIPTS), f"_{{{letters}}}")
 
 
 def _as_row(column: Form) -> Form:

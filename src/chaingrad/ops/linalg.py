@@ -1,5 +1,6 @@
 """Solves, inverses, determinants and Cholesky factors, of one matrix or of a stack."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,6 +96,15 @@ def as_read(flow: Tensor, a: Tensor) -> Tensor:
     return (flow + T(flow)) * np.where(symmetric, 0.5, in_lower)
 
 
+def _substitute(a: Array, b: Array, lower: bool) -> Array:
+    from scipy.linalg import solve_triangular  # only SciPy's own functions lead here
+
+    solve = functools.partial(solve_triangular, lower=lower, check_finite=False)
+    if a.ndim > 2 or b.ndim > 2:
+        solve = np.vectorize(solve, signature="(n,n),(n,k)->(n,k)")  # type: ignore[assignment]
+    return np.asarray(solve(a, b))
+
+
 cofactors: Record = kernel("cofactors", 2, _cofactors, _cofactors_rule, variadic=True)
 # In these two, the second operand is a result that is already known, and only saves time.
 det_slope = composite(
@@ -127,6 +137,15 @@ solve_columns: Record = kernel(
     lambda g, out, a, b: solve_columns(T(a), g),
 )
 lower_factor = kernel("cholesky", 2, np.linalg.cholesky, _cholesky_rule)
+substitute: Record = kernel(
+    "solve_triangular",
+    2,
+    _substitute,
+    lambda g, out, a, b, lower: (
+        -(np.tril if lower else np.triu)(substitute(T(a), g, lower=not lower) @ T(out))
+    ),
+    lambda g, out, a, b, lower: substitute(T(a), g, lower=not lower),
+)
 TABLE[np.linalg.det] = det
 NEED_SYMMETRY = {lower_factor}
 

@@ -12,7 +12,7 @@ from chaingrad.core.dispatch import TABLE
 from chaingrad.core.record import Record
 from chaingrad.core.structure import swap_last_axes as T
 from chaingrad.ops.composing import composite, floats, in_one_type, kernel, tensor
-from chaingrad.ops.linalg import NEED_SYMMETRY, as_read
+from chaingrad.ops.linalg import NEED_SYMMETRY, as_read, substitute
 from chaingrad.ops.rearranging import moving
 from chaingrad.ops.spectral import eigh_by
 
@@ -35,28 +35,11 @@ def implements(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], C
     return register
 
 
-def _substitute(a: Array, b: Array, lower: bool) -> Array:
-    solve = functools.partial(linalg.solve_triangular, lower=lower, check_finite=False)
-    if a.ndim > 2 or b.ndim > 2:
-        solve = np.vectorize(solve, signature="(n,n),(n,k)->(n,k)")  # type: ignore[assignment]
-    return np.asarray(solve(a, b))
-
-
-substitute: Record = kernel(
-    "solve_triangular",
-    2,
-    _substitute,
-    lambda g, out, a, b, lower: (
-        -(np.tril if lower else np.triu)(substitute(T(a), g, lower=not lower) @ T(out))
-    ),
-    lambda g, out, a, b, lower: substitute(T(a), g, lower=not lower),
-)
 # The symmetric matrix that a lower triangle stands for.
 mirrored = composite(
-    "symmetric",
+    "mirrored",
     lambda a: np.tril(a) + T(np.tril(a, -1)),
     lambda g, out, a: as_read(g, a),
-    latex="{0}",
 )
 NEED_SYMMETRY.add(mirrored)
 

@@ -11,7 +11,7 @@ from chaingrad.core.arithmetic import safeguard
 from chaingrad.core.arrays import Tensor
 from chaingrad.core.dispatch import TABLE
 from chaingrad.ops.composing import in_one_type, tensor
-from chaingrad.ops.scipy_linalg import substitute
+from chaingrad.ops.linalg import substitute
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 
