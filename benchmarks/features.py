@@ -26,6 +26,11 @@ def rosenbrock(x: Any) -> Any:
     return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
 
+def logistic(w: Any, X: Any, y: Any) -> Any:
+    p = 1 / (1 + np.exp(-X @ w))
+    return -np.mean(y * np.log(p) + (1 - y) * np.log(1 - p))
+
+
 def fit(rows: int, epochs: int) -> Job:
     x = RNG.normal(size=(rows, 20))
     return lambda: nn.MLP([20, 32, 1]).fit(x, x[:, 0], loss="mse", epochs=epochs, verbose=False)
@@ -81,6 +86,23 @@ def main() -> None:
                 10,
                 10**5,
                 lambda n: partial(lambda y: cg.draw(y).save(folder / "a.svg"), chain(n)[0]),
+            ),
+            (
+                "`derive`, logistic loss, n rows",
+                10,
+                10**6,
+                lambda n: partial(cg.derive, logistic, *map(RNG.random, (20, (n, 20), n))),
+            ),
+            (
+                "`derive`, n layers",
+                2,
+                50,
+                lambda n: partial(
+                    cg.derive,
+                    lambda m, x: m(x).sum(),
+                    nn.MLP([8] * (n + 1), "tanh"),
+                    np.ones((4, 8)),
+                ),
             ),
             ("`explain`, n nodes", 10, 10**5, lambda n: partial(cg.explain, *chain(n))),
             (

@@ -59,6 +59,7 @@ def as_written(f):
         given = [x for x in args if isinstance(x, cg.Value)]
         return run_twin(f, args, {}, given) if given else f(*args)
 
+    run.as_it_is = f
     return run
 
 

@@ -62,6 +62,11 @@ class Tree:
         sequence = type(self.template)
         return sequence(*items) if hasattr(sequence, "_fields") else sequence(items)
 
+    def __reduce__(self) -> Any:
+        return (
+            "LEAF" if self is LEAF else (Tree, (self.kind, self.template, self.keys, self.children))
+        )
+
     def in_modules(self) -> list[bool]:
         """For each leaf, whether it is a Module's parameter."""
         if self.kind in ("leaf", "numbers", "module"):

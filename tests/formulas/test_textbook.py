@@ -1,22 +1,14 @@
 import ast
-import functools
 
 import numpy as np
 import pytest
 
 import chaingrad as cg
 from tests.formulas.reading import evaluate
-from tests.formulas.textbook import PROBLEMS, arguments
+from tests.formulas.textbook import PROBLEMS, SMALL, arguments, formula_of
 from tests.harness import close
 
-SMALL, OTHER = {"n": 6, "d": 4, "k": 3}, {"n": 9, "d": 2, "k": 5}
-
-
-@functools.cache
-def formula_of(name):
-    problem = PROBLEMS[name]
-    example = arguments(problem, SMALL, np.random.default_rng(0))
-    return cg.derive(problem.f, *example.values(), order=problem.order)
+OTHER = {"n": 9, "d": 2, "k": 5}
 
 
 def closed_form(problem, given):

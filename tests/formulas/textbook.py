@@ -1,11 +1,13 @@
 """Problems with known closed forms. Each closed form is written as a textbook would write it."""
 
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, special, stats
 
+import chaingrad as cg
 from chaingrad import nn
 
 
@@ -198,3 +200,12 @@ PROBLEMS = {
     "a scalar, twice": P(lambda x: np.exp(-(x**2) / 2), "(x**2 - 1) * np.exp(-(x**2) / 2)", "x=", 2),
 }
 # fmt: on
+
+SMALL = {"n": 6, "d": 4, "k": 3}
+
+
+@functools.cache
+def formula_of(name):
+    problem = PROBLEMS[name]
+    example = arguments(problem, SMALL, np.random.default_rng(0))
+    return cg.derive(problem.f, *example.values(), order=problem.order)

@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chaingrad as cg
-from tests.harness import random_graphs
+from tests.formulas.reading import given as as_column
+from tests.formulas.reading import read
+from tests.harness import close, random_graphs
 from tests.show.graphs import hidden_layer, huge
 
 
@@ -37,8 +39,8 @@ def test_a_sum_over_paths():
         "      = 0.6931 + 2 · 0.5",
         "      = 1.693",
         "where",
-        "v1    = log(x)",
-        "y     = x · v1",
+        "v1 = log(x)",
+        "y  = x · v1",
     ]
 
 
@@ -49,7 +51,7 @@ def test_arrays_get_a_line_per_step():
     )
     z = cg.named(cg.relu(cg.named(x @ W, "a")), "z")
     assert str(cg.explain(cg.named(np.sum(z**2), "E"), W)).splitlines() == [
-        "∂E/∂z = 2 · z    shape (32, 8)",
+        "∂E/∂z = 2 z    shape (32, 8)",
         "∂E/∂a = ∂E/∂z ⊙ [a > 0]    shape (32, 8)",
         "∂E/∂W = xᵀ ∂E/∂a    shape (4, 8)",
     ]
@@ -67,7 +69,7 @@ def test_value_equals_grad(f, shape, named):
 
 def test_a_uniform_gradient_is_written_as_its_number():
     w = cg.Value([1.0, 2.0], name="w")
-    assert cg.explain(w.mean(), w).steps[0].formula == "0.5"
+    assert cg.explain(w.mean(), w).steps[0].formula == "½ 𝟏"
 
 
 def test_value_at_a_branch_not_taken():
@@ -110,16 +112,16 @@ def test_a_matrix_product_inside_a_product_is_bracketed(rng):
     A, x, b = (cg.Value(rng.random(s), name=n) for n, s in zip("Axb", [(3, 3), 3, 3]))
     loss = cg.named(np.sum(cg.named(A @ (cg.named(x**2, "u") * b), "h") ** 2), "E")
     formulas = {step.wrt: step.formula for step in cg.explain(loss, x).steps}
-    assert formulas["u"] == "(Aᵀ ∂E/∂h) ⊙ b"
+    assert formulas["u"] == "b ⊙ (Aᵀ ∂E/∂h)"
 
 
 @pytest.mark.parametrize(
     ("f", "line"),
     [
-        (lambda A, x: np.linalg.slogdet(A * x)[1], "log(absolute(det(v1)))"),
+        (lambda A, x: np.linalg.slogdet(A * x)[1], "log(|det(v1)|)"),
         (lambda A, x: np.einsum("ij,j,i", A, x, x), "einsum('ij,j,i->', A, x, x)"),
-        (lambda A, x: np.linalg.norm(x) * np.exp(2 * A).sum(), "x / where([v1 = 0], inf, v1)"),
-        (lambda A, x: np.linalg.norm(x, 1) * cg.Value(2.0), "sum(absolute(x))"),
+        (lambda A, x: np.linalg.norm(x) * np.exp(2 * A).sum(), "∂y/∂v1 · x / v1"),
+        (lambda A, x: np.linalg.norm(x, 1) * cg.Value(2.0), "sum(|x|)"),
         (lambda A, x: np.maximum(x, [0.5, 0.0, 1.0]).sum(), "[0.5  0  1]"),
         (lambda A, x: np.roll(x, 2) @ A[0], "roll(x, shift=(2,))"),
     ],
@@ -129,3 +131,38 @@ def test_every_symbol_is_defined(f, line, rng):
     text = str(cg.explain(f(A, x), x))
     assert line in text
     assert set(re.findall(r"\b[vc]\d+", text)) == set(re.findall(r"(?m)^([vc]\d+) +=", text))
+
+
+LAYERS = [
+    "(A @ x) * b", "A @ (x * b)", "np.tanh(A @ x + b)", "x / np.linalg.norm(x)", "A.T @ A @ x - b",
+    "cg.softmax(A @ x)", "np.linalg.solve(A, x * x)", "np.exp(-x) / (1 + b * b)",
+    "(A * x) @ (A - x).T", "np.outer(x, b) - A", "x * np.sum(x * b)", "cg.relu(A * x[:, None])",
+    "np.log(cg.sigmoid(x)) - np.mean(x)", "x[1:] * x[:-1]", "np.sqrt(b + x**2) ** 3",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_each_printed_line_evaluates_to_its_gradient(layer, rng):
+    values = {name: cg.Value(rng.random(s), name=name) for name, s in zip("Axb", [(3, 3), 3, 3])}
+    values["h"] = cg.named(eval(layer, {"np": np, "cg": cg}, values), "h")
+    explanation = cg.explain(cg.named(np.sum(np.sin(values["h"])), "E"), values["x"])
+    names = {name: as_column(value.data) for name, value in values.items()}
+    for line in str(explanation).partition("where\n")[2].splitlines():
+        name, _, definition = line.partition(" = ")
+        if name[0] == "v":  # a definition is NumPy as it ran, but for these signs
+            code = (
+                definition.replace("⊙", "*").replace("·", "*").replace("−", "-").replace("ᵀ", ".T")
+            )
+            data = {key: value.data for key, value in values.items()}
+            values[name.strip()] = cg.Value(eval(code, {**vars(np), **vars(np.linalg), **data}))
+            names[name.strip()] = as_column(values[name.strip()].data)
+    for step in explanation.steps:
+        printed = read(step.formula, names)
+        close(np.reshape(printed, np.shape(step.value)), step.value, 1e-5)
+        names[f"∂E/∂{step.wrt}"] = as_column(step.value)
+
+
+def test_lines_that_say_nothing_are_left_out(rng):
+    A, U, V = (cg.Value(rng.random((3, 3)), name=name) for name in "AUV")
+    explanation = cg.explain(np.sum((A - U @ V.T) ** 2) + 0.1 * np.sum(U**2), U)
+    assert [step.formula for step in explanation.steps] == ["2 v2", "−∂y/∂v2", "0.2 U + ∂y/∂v1 V"]

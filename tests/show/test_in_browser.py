@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import chaingrad as cg
+from tests.formulas.textbook import PROBLEMS, formula_of
 from tests.ops.cases import CASES
 from tests.requiring import require
 from tests.show.graphs import ODD_NAMES, hidden_layer, huge, oddly_named
@@ -120,6 +121,36 @@ def test_latex_typesets(page, rng):
     texts = page.evaluate(render, [explanation.latex for explanation in explanations])
     assert all("∂" in text for text in texts)
     assert [name for name in ODD_NAMES if name not in texts[0]] == []
+
+
+def formulas():
+    odd = {name: np.ones(2) for name in ODD_NAMES}
+    oddly = cg.derive(lambda p: sum(np.sum(x**2) for x in p.values()), odd)
+    return [oddly.latex, *(formula_of(name).latex for name in PROBLEMS)]
+
+
+def test_formulas_typeset_under_katex(page):
+    page.goto("data:text/html,<!DOCTYPE html>")
+    page.add_script_tag(path=require(KATEX.exists() and KATEX, "KaTeX"))
+    render = (
+        "all => all.map(latex => katex.renderToString(latex, {displayMode: true, strict: false}))"
+    )
+    assert all("mfrac" in markup for markup in page.evaluate(render, formulas()))
+
+
+def test_formulas_typeset_under_mathjax(page):
+    blocks = "".join(f"<p>\\[{html.escape(latex)}\\]</p>" for latex in formulas())
+    script = require(MATHJAX.exists() and MATHJAX, "MathJax").as_uri()
+    Path("page.html").write_text(
+        f"<!DOCTYPE html><meta charset=utf-8><script src='{script}?config=TeX-AMS_SVG'></script>{blocks}",
+        "utf-8",
+    )
+    page.goto(Path("page.html").resolve().as_uri())
+    page.wait_for_function(
+        f"document.querySelectorAll('.MJX_Assistive_MathML').length == {len(PROBLEMS) + 1}"
+    )
+    assert page.locator("merror, [mathcolor=red]").count() == 0
+    assert page.locator(".MJX_Assistive_MathML:has(mfrac)").count() == len(PROBLEMS) + 1
 
 
 def test_names_stay_text_under_mathjax(page):

@@ -91,7 +91,7 @@ def variables_in_reach(kind: type[T]) -> Iterator[tuple[int, str, T]]:
         frames += [frame] * is_users_frame(frame)
         frame = frame.f_back
     for depth, frame in enumerate(reversed(frames)):
-        read = {name: frame.f_globals.get(name) for name in frame.f_code.co_names}
+        read: dict[str, Any] = {name: frame.f_globals.get(name) for name in frame.f_code.co_names}
         for name, item in (read | dict(frame.f_locals)).items():
             if issubclass(type(item), kind):
                 yield 2 * depth, name, item

@@ -82,4 +82,4 @@ class _Slices(ast.NodeTransformer):
         self.generic_visit(node)
         if getattr(node.func, "id", None) != "slice":
             return node
-        return ast.Slice(*[None if getattr(end, "value", 0) is None else end for end in node.args])  # type: ignore[arg-type]
+        return ast.Slice(*[None if getattr(end, "value", 0) is None else end for end in node.args])

@@ -15,8 +15,9 @@ from chaingrad.formulas.confirming import agrees_with_engine
 from chaingrad.formulas.forms import PHRASE, Form, form, inside, leaf, written
 from chaingrad.formulas.formula import Formula, libraries
 from chaingrad.formulas.library import OnSymbols, library
+from chaingrad.formulas.lines import told_apart
 from chaingrad.formulas.products import sealed
-from chaingrad.formulas.sheet import SHEET, NoFormula, new_sheet
+from chaingrad.formulas.sheet import MOST_STEPS, SHEET, NoFormula, new_sheet
 from chaingrad.formulas.signature import Signature
 from chaingrad.formulas.symbols import (
     Dependence,
@@ -71,7 +72,8 @@ def derive(f: Callable[..., Any], *args: Any, argnums: Argnums = 0, order: int =
                 signature.forget_examples()
                 return formula
         raise NoFormula(
-            "it disagrees with its own gradient. Does it draw random numbers, or keep state?"
+            "it disagrees with its own gradient. Does it draw random numbers, keep state, "
+            "or magnify rounding errors?"
         )
     except NoFormula as reason:
         raise NoFormula(f"{title} has no formula: {reason}") from None
@@ -99,10 +101,6 @@ def _on_symbols(f: Callable[..., Any], signature: Signature) -> Symbol | None:
     except NoFormula:
         raise
     except Exception:
-        import os
-
-        if os.environ.get("DBG"):
-            raise
         return None
     finally:
         sheet.reads_names = False
@@ -164,7 +162,8 @@ class _Derivation:
     def of(self, result: Symbol, order: int) -> Formula:
         if any(example_of(n) != 1 for n in result.shape):
             raise ValueError(
-                f"derive needs f to return one scalar, but it returned shape {result.example.shape}. Sum the result."
+                f"derive needs f to return one scalar, but it returned shape "
+                f"{tuple(map(example_of, result.shape))}. Sum the result."
             )
         result, sources = self._again(result.reshape(()), is_last=order == 1)
         cuts = layers(result) if order == 1 else set()
@@ -186,7 +185,7 @@ class _Derivation:
 
     def _hessian(self, gradient: Symbol) -> Symbol:
         gradient, (source,) = self._again(gradient, is_last=True)
-        v = variable(leaf("v"), 0.0, source.shape, Dependence.NUMBERS)
+        v = variable(leaf("v"), np.zeros_like(source.example), source.shape, Dependence.NUMBERS)
         (product,) = gradients(gradient, v, [source])
         matrix = without_vector(product.expression, next(v.expression.factors()).atom, 1)
         return Symbol(Result(matrix, source.shape * 2, source.dtype), source.dependence)
@@ -210,7 +209,7 @@ class _Derivation:
         wishes = self._wishes(writer)
         code = Code(self._signature.names, [writer.array(x)], wishes, {})
         ranks = {name: rank for rank, name in sheet.names.values()}
-        sheet.keeps_stops, sheet.steps_left = not is_last, float("inf")
+        sheet.keeps_stops, sheet.steps_left = not is_last, 2 * MOST_STEPS
         leaves = [*self._signature.names, *code.fixed.values()]
         inputs = [
             each.value if callable(each.value) else self._with_tied_sizes(each) for each in leaves
@@ -237,6 +236,8 @@ class _Derivation:
     def _formula(self, results: dict[Form, Symbol]) -> Formula:
         writer = Writer(self._since, with_primes=bool(self._deltas))
         wishes = self._wishes(writer)
+        if self._deltas:  # so that a δ has the number of its layer
+            wishes = told_apart(wishes, self._signature.names)
         for count, (step, g) in enumerate(self._deltas[::-1], 1):
             of = wishes.get(writer.part(step))
             name = (
@@ -246,7 +247,7 @@ class _Derivation:
             writer.whole.add(part)
         forms = {left: writer.array(x) for left, x in results.items()}
         for each in inside(forms.values(), "source"):
-            if each.kind == "obscure function":
+            if each.kind == "obscure":
                 raise NoFormula(f"its derivative passes through {each}, which has no notation.")
         conditions: dict[Form, bool] = {}
         for condition, is_stated in list(self._sheet.conditions.items()):

@@ -139,4 +139,8 @@ def size_of(root: Form, names: Container[Form] = ()) -> int:
 def own_size(each: Form, sizes: Mapping[Form, int]) -> int:
     parts = each.shown("text")
     is_free = not parts or each.text == "{0}" or each.kind == "transpose"
-    return sum(sizes[part] for part in parts) + (0 if is_free else max(1, len(parts) - 1))
+    return (
+        0
+        if each.kind == "key"
+        else sum(sizes[part] for part in parts) + (0 if is_free else max(1, len(parts) - 1))
+    )

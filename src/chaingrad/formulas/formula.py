@@ -46,7 +46,8 @@ class Formula:
         self._names = choose_names(roots, wishes, signature.names, is_layered)
         rows: list[Row] = [equation(*result) for result in results.items()]
         rows += [(None, _if(condition)) for condition in stated]
-        rows += [(None, words("where"))] * bool(self._names) + definitions(self._names)
+        if where := definitions(self._names):
+            rows += [(None, words("where")), *where]
         self._text, self.latex = (
             laid_out(rows, language, self._names) for language in ("text", "latex")
         )

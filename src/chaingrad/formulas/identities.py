@@ -321,8 +321,7 @@ def _already_zero(factor: Factor, others: list[Factor], summed: dict[int, Sum]) 
     args = [argument(factor, i) for i in range(len(factor.atom.args))]
     if factor.power < 0 or (len(args) == 2 and ZERO not in args):
         return None
-    for other in others:
-        if other.atom.op is arithmetic.greater and not other.atom.args[1].terms:
-            if argument(other) == sum(args, ZERO):
-                return [factor, *_without(others, other)]
+    for other in [f for f in others if f.atom.op is arithmetic.greater]:
+        if argument(other, 1) == ZERO and argument(other) == sum(args, ZERO):
+            return [factor, *_without(others, other)]
     return None

@@ -7,7 +7,7 @@ from chaingrad.formulas.forms import POSTFIX, PRODUCT, Form, form, words
 from chaingrad.formulas.layout import Placed, arranged, broadcast_layout
 from chaingrad.formulas.lettering import SUBSCRIPTS
 from chaingrad.formulas.sheet import NoFormula
-from chaingrad.formulas.terms import Atom, Number, Term, summed_in
+from chaingrad.formulas.terms import Atom, Number, Term, summed_in, unsigned
 
 _LETTERS = "ijklprstuvxaehos"  # those that have a subscript, and name no size
 
@@ -30,7 +30,7 @@ def _term(
     if len(free) + len(summed) > len(_LETTERS):
         raise NoFormula("one of its products has too many indices.")
     letter = dict(zip([*free, *summed], _LETTERS))
-    scalars, subscripts, operands, top, bottom = [], [], [], [], []
+    scalars, subscripts, operands, top, bottom = [], [], [], list[Form](), list[Form]()
     for atom, indices, power in term:
         array = arranged(placed(atom), placed(atom).labels, (), exactly=True).renamed(indices)
         base = sign.as_number(array.form)
@@ -41,7 +41,7 @@ def _term(
         operands.append(sign.raised(base, power))
         parts = base, _subscript(subscripts[-1])
         element = form("{0:9}{1}", "{{{0:9}}}{1}", "", *parts, kind="element")
-        (top if power > 0 else bottom).append(sign.raised(element, abs(power)))
+        (top if power > 0 else bottom).append(sign.raised(element, unsigned(power)))
     if not operands:
         return Placed(sign.scaled(coefficient, scalars, None), ())
 

@@ -10,6 +10,7 @@ from chaingrad.formulas.sheet import SHEET
 from chaingrad.formulas.terms import ZERO, Atom, Axes, Factor, Role, Sum
 
 _MOST_CLASSES = 256  # beyond which an identity matrix is too large to take one-hot rows from
+_DIGITS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 class Keys:
@@ -31,6 +32,9 @@ class Keys:
         source = "np.eye({1})[{0}]"
         if SHEET.get().example(atom.gives[0]) > _MOST_CLASSES:
             source = "1.0 * (np.expand_dims(np.arange({1})[{0}], -1) == np.arange({1}))"
+        if type(place := atom.args[0].number) is int and place >= 0:
+            text, latex = f"e{place}".translate(_DIGITS), rf"\mathbf{{{{e}}}}_{{{{{place}}}}}"
+            return form(text, latex, source, self._key(atom), n)
         latex = r"\operatorname{{onehot}}\left({0}\right)"
         return form("onehot({0})", latex, source, self._key(atom), n)
 

@@ -96,15 +96,17 @@ def _permuted(x: Form, order: Sequence[int]) -> Form:
     return form(f"transpose({{0}}, {axes})", latex, f"np.transpose({{0}}, {axes})", x)
 
 
-def spread(part: Placed, layout: Layout, whole: Container[Form]) -> Placed | None:
+def spread(
+    part: Placed, layout: Layout, whole: Container[Form], is_beside_matrix: bool
+) -> Placed | None:
     """`arranged`, and written so that a reader sees what is repeated. None if that takes indices.
 
-    An argument that NumPy broadcasts as it is, as a bias is, needs no mark.
+    An argument that NumPy broadcasts as it is, as a bias is, needs no mark beside a matrix.
     """
     result, labels = arranged(part, layout, whole), labels_of(layout)
     if len(part.labels) in (0, len(labels)):
         return None if result.form.text.startswith("transpose(") else result
-    if not result.form.parts:
+    if is_beside_matrix and not result.form.parts:
         return result
     if len(labels) > 2:
         return None

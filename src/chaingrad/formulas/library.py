@@ -77,7 +77,7 @@ def _with_unit_axes(function: Callable[..., Any]) -> Callable[..., Tensor]:
     return reshaped
 
 
-def _diagonal(a: Symbol, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+def _diagonal(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     if offset:
         raise ValueError("It takes the usual way.")
     a = np.moveaxis(a, (axis1, axis2), (-2, -1))

@@ -2,12 +2,13 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from chaingrad.formulas.forms import (
+    PRODUCT,
     Form,
     Language,
     Names,
@@ -38,6 +39,7 @@ def choose_names(
     uses = Counter([part for each in forms for part in each.shown("text")])
     is_short = not use_all and sum(map(size_of, roots)) <= _SHORT * len(roots)
     in_named = {part for each in forms if each in wishes for part in each.parts}
+    bodies = {body for root in roots for body in _bodies(root)}
     sizes: dict[Form, int] = {}
     chosen = []
     indexed: set[Form] = set()  # they hold letters that mean nothing on another line
@@ -52,35 +54,49 @@ def choose_names(
         if each in wishes and each.parts:
             is_worth_it = use_all or is_repeated or size >= (_SHORT if each in in_named else 4)
         else:
-            is_worth_it = size > _SHORT or (is_repeated and size >= 3)
-            is_worth_it &= each.kind not in _NEVER_NAMED and each.text != "{0}" and each.binding > 0
+            is_worth_it = (size > _SHORT and each not in bodies) or (is_repeated and size >= 3)
+            is_worth_it &= each.kind not in _NEVER_NAMED and each.binding > 0
         is_needed = each.kind in _ALWAYS_NAMED and (uses[each] > 0 or each.kind != "entries")
         if is_needed or (is_worth_it and not is_short and uses[each]):
             chosen.append(each)
             size = 0
         sizes[each] = size
-    return _distinct(chosen, wishes, {str(name) for name in taken})
+    return _named(chosen, wishes, list(taken))
 
 
-def _distinct(chosen: Sequence[Form], wishes: Names, taken: set[str]) -> dict[Form, Form]:
-    wanted = {
-        each: wishes.get(each, each if each.text and not each.parts else None) for each in chosen
-    }
-    counts = Counter([str(name) for name in wanted.values() if name] + [*taken])
+def _bodies(x: Form) -> Iterator[Form]:
+    """What is left of it without a sign or a coefficient: a name for that would say nothing."""
+    while len(parts := [part for part in x.shown("text") if size_of(part) > 1]) == 1:
+        if x.binding > PRODUCT and x.text != "{0}":
+            break
+        yield (x := parts[0])
+
+
+def _named(chosen: Sequence[Form], wishes: Names, taken: Sequence[Form]) -> dict[Form, Form]:
+    labelled = {x: leaf(str(x), written(x, "latex")) for x in chosen if x.text and not x.parts}
+    names = told_apart(labelled | {x: wishes[x] for x in chosen if x in wishes}, taken)
+    used = {str(name) for name in (*taken, *names.values())}
     spare = {
         "size": itertools.chain("nmdq", (f"n{i}" for i in itertools.count(1))),
         "constant": (f"c{i}" for i in itertools.count(1)),
         "": (f"t{i}" for i in itertools.count(1)),
     }
-    names, seen = {}, Counter[str]()
-    for each, name in wanted.items():
-        if name is None:
-            name = leaf(next(x for x in spare.get(each.kind, spare[""]) if x not in counts))
-        elif counts[str(name)] > 1:
-            seen[str(name)] += 1
-            name = numbered(name, seen[str(name)])
-        names[each] = name if name is not each else leaf(str(name), written(name, "latex"))
-    return names
+
+    def invented(x: Form) -> Form:
+        name = next(name for name in spare.get(x.kind, spare[""]) if name not in used)
+        return leaf(name, kind="invented")
+
+    return {x: names.get(x) or invented(x) for x in chosen}
+
+
+def told_apart(names: Names, taken: Sequence[Form]) -> dict[Form, Form]:
+    """A name that is used more than once gets a number each time."""
+    counts, seen = Counter(map(str, [*names.values(), *taken])), Counter[str]()
+    distinct = {}
+    for each, name in sorted(names.items(), key=lambda item: item[0].order):
+        seen[str(name)] += 1
+        distinct[each] = numbered(name, seen[str(name)]) if counts[str(name)] > 1 else name
+    return distinct
 
 
 def numbered(name: Form, count: int) -> Form:
@@ -103,6 +119,8 @@ def definitions(names: Names) -> list[Row]:
     for each, name in sorted(names.items(), key=lambda item: item[0].kind in _ALWAYS_NAMED[:2]):
         if each.kind != "constant":
             rows.append(equation(name, each))
+        elif name.kind != "invented":
+            continue
         elif np.size(each.value) <= _MOST_NUMBERS and np.ndim(each.value) < 3:
             rows.append((name, _numbers(each.value)))
         else:

@@ -7,7 +7,7 @@ from chaingrad.formulas import notation as sign
 from chaingrad.formulas.forms import MATRICES, PHRASE, Form, form
 from chaingrad.formulas.layout import Placed, arranged, as_row, common_layout
 from chaingrad.formulas.notation import ONES, matrix_product, restyled, transposed
-from chaingrad.formulas.terms import Number
+from chaingrad.formulas.terms import Number, unsigned
 
 Pile: TypeAlias = list[tuple[Placed, Number]]  # factors with the same labels, and their powers
 
@@ -42,10 +42,14 @@ class Product:
 
     def written(self, coefficient: Number) -> Placed | None:
         """None if it takes indices."""
-        self._apply_selections()
-        while summed := {i for labels in self._piles for i in labels if i < 0}:
-            if max(map(len, self._piles)) > 2 or not self._sum_over_one_of(summed):
-                return None
+        while self._selections or any(min(labels, default=0) < 0 for labels in self._piles):
+            waiting = {i for dense, _ in self._selections for i in dense.labels}
+            summed = {i for labels in self._piles for i in labels if i < 0} - waiting
+            is_flat = max(map(len, self._piles), default=0) <= 2
+            if not (summed and is_flat and self._sum_over_one_of(summed, waiting)):
+                if not self._selections:
+                    return None
+                self._select(*self._selections.pop())
         scalars = self._piles.pop(frozenset(), [])
         if len(self._piles) > 1 and len(frozenset().union(*self._piles)) > 2:
             return None
@@ -59,19 +63,16 @@ class Product:
         other = other and Placed(sign.scaled(coefficient, powers, other.form), other.axes)
         return Placed(sign.scaled(coefficient, powers, array.form), array.axes, other)
 
-    def _apply_selections(self) -> None:
-        while self._selections:
-            dense, shortcuts = self._selections.pop()
-            waiting = {i for other, _ in self._selections for i in other.labels}
-            for label, into, move in shortcuts:
-                holders = [labels for labels in self._piles if label in labels]
-                if label < 0 and holders and label not in waiting:
-                    if all(labels.isdisjoint(into) for labels in holders):
-                        for moved in [move(self._take(labels)) for labels in holders]:
-                            self.add(moved)
-                        break
-            else:
-                self.add(dense)
+    def _select(self, dense: Placed, shortcuts: Sequence[Shortcut]) -> None:
+        waiting = {i for other, _ in self._selections for i in other.labels}
+        for label, into, move in shortcuts:
+            holders = [labels for labels in self._piles if label in labels]
+            is_alone = label not in waiting and all(labels.isdisjoint(into) for labels in holders)
+            if label < 0 and holders and is_alone:
+                for moved in [move(self._take(labels)) for labels in holders]:
+                    self.add(moved)
+                return
+        self.add(dense)
 
     # Factors with the same labels
 
@@ -82,13 +83,13 @@ class Product:
         if len(pile) == 1 and pile[0][1] == 1 and pile[0][0].form.kind != "indicator":
             return pile[0][0]
         layout = common_layout([part for part, _ in pile])
-        masks, top, bottom = [], [], []
+        masks, top, bottom = list[Form](), list[Form](), list[Form]()
         for part, power in pile:
             base = arranged(part, layout, self._whole, exactly=True).form
             if part.form.kind == "indicator" and power > 0:
                 masks.append(base)
             else:
-                (top if power > 0 else bottom).append(sign.raised(base, abs(power)))
+                (top if power > 0 else bottom).append(sign.raised(base, unsigned(power)))
 
         def fraction(top: list[Form]) -> Form:
             above = sign.elementwise_product(top or [sign.number(1)])
@@ -107,20 +108,19 @@ class Product:
 
     # Summing
 
-    def _sum_over_one_of(self, summed: set[int]) -> bool:
+    def _sum_over_one_of(self, summed: set[int], waiting: set[int]) -> bool:
         """Whichever leaves the fewest labels, so that a vector meets each matrix in turn."""
         options = []
         for label in summed:
             holders = sorted([labels for labels in self._piles if label in labels], key=len)
-            left = frozenset().union(*holders) - {label}
-            options.append((len(left), -label, holders))
+            options.append((len(frozenset().union(*holders)) - 1, -label, holders))
         left, label, holders = min(options, key=lambda option: option[:2])
         if left > 2:
             return False
         label = -label
         if len(holders) == 1:
             others = {i for labels in self._piles if labels != holders[0] for i in labels}
-            over = {i for i in holders[0] if i < 0 and i not in others}
+            over = {i for i in holders[0] if i < 0 and i not in others | waiting}
             self.add(self._total(self._piles.pop(holders[0]), over))
         elif left == 1:
             self.add(self._times_vector(self._take(holders[1]), self._take(holders[0])))

@@ -251,7 +251,7 @@ def _einsum(op: Record, *xs: Symbol, subscripts: str) -> Result:
     dtype = np.result_type(*[x.dtype for x in xs])
     expression = contract(parts, over)
     shape = tuple([lengths[letter] for letter in kept])
-    return Result(truth(expression) if dtype == bool else expression, shape, dtype)
+    return Result(truth(expression) if dtype == BOOL else expression, shape, dtype)
 
 
 @means(records.matmul)

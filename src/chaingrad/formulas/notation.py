@@ -175,6 +175,8 @@ def scaled(coefficient: Number, powers: Sequence[tuple[Form, Number]], array: Fo
     above, below = side_by_side(top), side_by_side(bottom)
     if array is None:
         return quotient(above, below) if bottom else above
+    if top and not bottom and array.kind == "fraction" and array.parts[0].text == "1":
+        return quotient(above, array.parts[1])
     if not bottom:
         times = ("{0:3} {1:2}", r"{0:3}\, {1:2}", "{0} * {1}")
         return form(*times, above, array, binding=PRODUCT) if top else array
@@ -245,7 +247,7 @@ def transposed(x: Form, whole: Container[Form] = (), source: str = "{0}.T") -> F
     if x.kind == "symmetric":
         return x
     if x.kind == "matmul" and x not in whole and source == "{0}.T":
-        return matrix_product(*[transposed(part, whole) for part in x.parts[::-1]])
+        return matrix_product(transposed(x.parts[1], whole), transposed(x.parts[0], whole))
     if x.kind == "inverse":
         templates = ("{1:9}⁻ᵀ", r"{{{1:9}}}^{{-\top}}", source)
         return form(*templates, x, *x.parts, binding=POSTFIX, kind="transpose")
@@ -279,7 +281,7 @@ def call(name: str, parts: Sequence[Form], source: str = "", options: str = "") 
 def function(op: Record, parts: Sequence[Form], settings: Settings, options: str = "") -> Form:
     """A record applied to `parts`. If NumPy has no name for it, it is a leaf of the source."""
     if op is arithmetic.power:
-        return _power_of(*parts)
+        return _power_of(parts[0], parts[1])
     if op.symbol and not any(op.rules):
         return indicator(relation(op, *parts))
     source = _public_call(op, len(parts), settings)
@@ -289,7 +291,7 @@ def function(op: Record, parts: Sequence[Form], settings: Settings, options: str
     binding = ATOM if text.endswith((")", "|")) else PHRASE
     if source:
         return form(text, latex, source, *parts, binding=binding)
-    kind = "user's function" if op.kind is Kind.OPAQUE else "obscure function"
+    kind = "user's function" if op.kind is Kind.OPAQUE else "obscure"
     itself = leaf(op.name, kind=kind, value=functools.partial(op, **settings))
     source = f"{{{len(parts)}}}({', '.join(f'{{{i}}}' for i in range(len(parts)))})"
     return form(text, latex, source, *parts, itself, binding=binding)

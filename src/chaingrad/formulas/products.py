@@ -24,6 +24,7 @@ from chaingrad.formulas.terms import (
     fresh_label,
     plain,
     summed_in,
+    unsigned,
 )
 
 Parts: TypeAlias = list[Sum | Factor]
@@ -145,7 +146,7 @@ def as_product(s: Sum) -> tuple[Number, Term]:
 
 def content(s: Sum) -> Number:
     """The positive number that a careful person would pull out of a sum."""
-    sizes = {abs(coefficient) for coefficient in s.terms.values()}
+    sizes = {unsigned(coefficient) for coefficient in s.terms.values()}
     if len(sizes) == 1:
         return sizes.pop()
     return math.gcd(*sizes) if all(type(size) is int for size in sizes) else 1  # type: ignore[arg-type]
@@ -159,7 +160,7 @@ def power(s: Sum, exponent: Number) -> Sum:
     coefficient, term = as_product(s)
     factors, summed = opened(term)
     is_whole = exponent.denominator == 1
-    parts: Parts = [_power_of_number(coefficient if is_whole else abs(coefficient), exponent)]
+    parts: Parts = [_power_of_number(coefficient if is_whole else unsigned(coefficient), exponent)]
     bases = []  # what cannot be raised factor by factor
     for first, *others in components(factors, summed):
         is_sum = others or not summed.keys().isdisjoint(first.indices)
@@ -227,4 +228,4 @@ def _identify(factor: Factor, others: list[Factor], summed: dict[int, Sum]) -> P
     if factor.power < 0 or not (gone in summed or gone == kept or gone in axes_of(others)):
         return None
     renamed: Parts = [other.renamed({gone: kept}) for other in others]
-    return renamed if gone == kept or summed.pop(gone, None) else [factor, *renamed]
+    return renamed if gone == kept or summed.pop(gone, None) is not None else [factor, *renamed]

@@ -101,7 +101,7 @@ def _one_per_axis(key: Key, ndim: int) -> list[Any]:
 
 def _pick(place: Sum, label: int, length: Length) -> Sum:
     if place.number is not None and not isinstance(length, Size):
-        place = constant(range(length)[int(place.number)])
+        place = constant(place.number + length * (place.number < 0))
     return applied(Role.PICK, [place], gives={label: length_of(length)}, is_mask=True)
 
 
@@ -181,9 +181,9 @@ def assigned(x: Symbol, key: Key, values: Any) -> Symbol:
     arrays = [
         item for item in _one_per_axis(key, x.ndim) if isinstance(item, Symbol) and item.shape
     ]
-    if arrays and not (chosen.follows_rows and max(array.ndim for array in arrays) == 1):
-        if any(array.dependence for array in arrays) or _has_repeats(arrays):
-            raise NoFormula("it assigns to places that may repeat.")
+    is_one_per_row = chosen.follows_rows and max(array.ndim for array in arrays) == 1
+    if arrays and not is_one_per_row and _may_repeat(arrays):
+        raise NoFormula("it assigns to places that may repeat.")
     old = index(x, key)
     if old.expression == ZERO or not arrays:
         change = broadcast(values, shape=chosen.shape) - old
@@ -193,7 +193,9 @@ def assigned(x: Symbol, key: Key, values: Any) -> Symbol:
     return x * (1 - places) + new  # type: ignore[no-any-return]
 
 
-def _has_repeats(arrays: Sequence[Symbol]) -> bool:
+def _may_repeat(arrays: Sequence[Symbol]) -> bool:
+    if any(array.dependence for array in arrays):
+        return True
     places = np.stack(np.broadcast_arrays(*[x.example for x in arrays]), -1).reshape(
         -1, len(arrays)
     )

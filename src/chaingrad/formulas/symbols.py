@@ -34,7 +34,7 @@ Length: TypeAlias = "int | Size"
 Lengths: TypeAlias = tuple[Length, ...]
 
 INT64, BOOL = np.dtype(np.int64), np.dtype(bool)
-_MOST_TERMS, _MOST_FACTORS = 32, 12  # of one expression, beyond which it is sealed
+_DEEP = 7  # functions and brackets inside one another
 _AXIS_NAMES = {(1, 0): "length", (2, 0): "rows", (2, 1): "columns"}
 
 
@@ -59,10 +59,18 @@ class Step(Node):
     """A node whose array is a Symbol, so that the backward pass runs the rules on symbols."""
 
     __slots__ = ("example", "symbol")
+    example: Data  # computed only when it is asked for
 
     def __init__(self, symbol: Symbol, *how: Any) -> None:
         self._start(symbol, *how)
         self.symbol, self.example = symbol, None
+
+
+def _is_long(s: Sum) -> bool:
+    """Deep in a recurrence little cancels, and what stays open is worked on at every step."""
+    is_deep = max([factor.atom.depth for factor in s.factors()], default=0) > _DEEP
+    most_terms, most_factors = (4, 6) if is_deep else (32, 12)
+    return len(s.terms) > most_terms or any(len(term) > most_factors for term in s.terms)
 
 
 def _in_place(operation: Callable[[Any, Any], Any]) -> Any:
@@ -76,10 +84,7 @@ class Symbol(Surface):
 
     def __init__(self, result: Result, dependence: Dependence, *how: Any) -> None:
         expression, self._shape, dtype = result
-        is_long = len(expression.terms) > _MOST_TERMS or any(
-            len(term) > _MOST_FACTORS for term in expression.terms
-        )
-        self.expression = sealed(expression) if is_long else expression
+        self.expression = sealed(expression) if _is_long(expression) else expression
         self.dtype = {"f": FLOAT64, "b": BOOL}.get(np.dtype(dtype).kind, INT64)
         self.dependence, self.step = dependence, Step(self, *how)
         self.sharing: weakref.WeakSet[Symbol] | None = None  # those whose memory would be the same
@@ -213,9 +218,9 @@ class Size(Symbol):
     """A whole number: the length of an axis, an integer argument, or arithmetic on those."""
 
     __hash__ = object.__hash__
-    __eq__, __ne__ = _comparison(records.equal), _comparison(records.not_equal)  # type: ignore[assignment]
-    __lt__, __le__ = _comparison(records.less), _comparison(records.less_equal)  # type: ignore[assignment]
-    __gt__, __ge__ = _comparison(records.greater), _comparison(records.greater_equal)  # type: ignore[assignment]
+    __eq__, __ne__ = _comparison(records.equal), _comparison(records.not_equal)
+    __lt__, __le__ = _comparison(records.less), _comparison(records.less_equal)
+    __gt__, __ge__ = _comparison(records.greater), _comparison(records.greater_equal)
 
     def __bool__(self) -> bool:
         outcome = bool(self.step.example)
@@ -240,14 +245,14 @@ def _made(
     needs_gradient = np.dtype(result.dtype).kind == "f" and any(
         x.step.requires_grad and op.differentiates(i) for i, x in enumerate(operands)
     )
-    if np.dtype(result.dtype).kind == "i" and all(type(x) in (int, Size) for x in inputs):
-        if not result.shape:
-            example = int(op.forward(*map(example_of, inputs), **settings))
-            return (
-                example
-                if result.expression.number is not None
-                else size(result.expression, example, dependence)
-            )
+    is_whole = np.dtype(result.dtype).kind == "i" and not result.shape
+    if is_whole and all(type(x) in (int, Size) for x in inputs):
+        example = int(op.forward(*map(example_of, inputs), **settings))
+        return (
+            example
+            if result.expression.number is not None
+            else size(result.expression, example, dependence)
+        )
     return copy.copy(Symbol(result, dependence, needs_gradient, op, parents, held, settings))
 
 
@@ -268,7 +273,7 @@ def length_of(length: Length) -> Sum:
 
 
 def example_of(length: Length) -> int:
-    return length.step.example if isinstance(length, Size) else length  # type: ignore[no-any-return]
+    return length.step.example if isinstance(length, Size) else length
 
 
 def is_unit(length: Length) -> bool:
@@ -293,7 +298,7 @@ def variable(
     name: Form, example: Data, shape: Lengths, dependence: Dependence, requires_grad: bool = False
 ) -> Symbol:
     dtype = np.result_type(example)
-    expression = applied(Role.VARIABLE, gives=axes(shape), settings=name, is_mask=dtype == bool)
+    expression = applied(Role.VARIABLE, gives=axes(shape), settings=name, is_mask=dtype == BOOL)
     next(expression.factors()).atom.is_symmetric = name in SHEET.get().symmetric
     if type(example) is int and not requires_grad:
         made: Symbol = size(expression, example, dependence)
@@ -337,7 +342,7 @@ def symbol(x: Any, has_sizes: bool = False) -> Symbol:
             constants[key].step.operands = (x,)  # which keeps the id its own
         return constants[key]
     made = Symbol(Result(expression, shape, dtype), Dependence.NONE)
-    made.step.example = data
+    made.step.example = np.asarray(data)[()]
     return made
 
 

@@ -59,6 +59,10 @@ class Atom:
     order: int = field(default_factory=next_atom)
 
     @cached_property
+    def depth(self) -> int:
+        return 1 + max([f.atom.depth for arg in self.args for f in arg.factors()], default=0)
+
+    @cached_property
     def lengths(self) -> tuple[Sum, ...]:
         return (*self.batch, *[length for length in self.gives if length != ONE])
 
@@ -138,11 +142,15 @@ def plain(number: Number) -> Number:
     return number if type(number) is int or number.denominator != 1 else number.numerator
 
 
+def unsigned(number: Number) -> Number:
+    return -number if number < 0 else number
+
+
 def exact(x: float | Fraction) -> Number:
     """The number that a float was meant to be: 1/3, or 0.1."""
     simple = Fraction(x).limit_denominator(1000)
     is_simple = abs(float(simple) - float(x)) <= 4e-16 * abs(float(x))
-    return plain(simple if is_simple and abs(x) < 2**53 else Fraction(repr(float(x))))
+    return plain(simple if is_simple and abs(float(x)) < 2**53 else Fraction(repr(float(x))))
 
 
 def constant(number: Number) -> Sum:

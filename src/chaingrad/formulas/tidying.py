@@ -4,7 +4,18 @@ from collections.abc import Callable, Iterable
 
 from chaingrad.formulas.identities import sigmoid
 from chaingrad.formulas.products import argument, components, contract, opened
-from chaingrad.formulas.terms import ONE, ZERO, Atom, Factor, Role, Sum, Term, axes_of, fresh_label
+from chaingrad.formulas.terms import (
+    ONE,
+    ZERO,
+    Atom,
+    Factor,
+    Role,
+    Sum,
+    Term,
+    axes_of,
+    fresh_label,
+    unsigned,
+)
 from chaingrad.ops.elementwise import logistic
 
 _MOST_TERMS = 40  # that are tried, so that no sum of sums grows exponentially
@@ -110,18 +121,18 @@ def _movable(term: Term) -> Iterable[Factor]:
     """Not what is inside a scalar such as xᵀ A x. And diag(p) − p pᵀ reads best as it is."""
     lengths = axes_of(term)
     free, summed = {i for i in lengths if i >= 0}, {i: n for i, n in lengths.items() if i < 0}
-    places = any(f.atom.op in _PLACING and f.indices[-1] >= 0 and not f.atom.batch for f in term)
+    placing = [f for f in term if f.atom.op in _PLACING and f.indices[-1] >= 0 and not f.atom.batch]
     for part in components(term, summed):
         for factor in part:
             if summed.keys().isdisjoint(factor.indices):
-                yield from [factor] * (not places or factor.atom.op in _PLACING)
+                yield from [factor] * (placing in ([], [factor]))
             elif free <= axes_of(part).keys():
                 yield factor
 
 
 def _pulled_out(s: Sum, held: dict[Term, Factor]) -> Sum | None:
     """The terms that hold a factor as one term, unless that would lose the matrix notation."""
-    first = min(held.values(), key=lambda factor: abs(factor.power))
+    first = min(held.values(), key=lambda factor: unsigned(factor.power))
     common = first.renamed({i: fresh_label() for i in first.indices if i < 0})
     over = {i: n for i, n in axes_of([common]).items() if i not in first.indices}
     inside = ZERO

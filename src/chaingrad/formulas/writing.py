@@ -1,6 +1,7 @@
 """From the normal form to the expression tree: in matrix notation, or else with indices."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from chaingrad.formulas.layout import (
 )
 from chaingrad.formulas.matrices import Product
 from chaingrad.formulas.meanings import TRUNCATE
-from chaingrad.formulas.products import as_product, content, contract, opened
+from chaingrad.formulas.products import as_product, content, contract, opened, sealed
 from chaingrad.formulas.sheet import SHEET
 from chaingrad.formulas.symbols import Symbol, assume, axes
 from chaingrad.formulas.terms import (
@@ -58,6 +59,7 @@ class Writer:
     def __init__(self, since: float = np.inf, with_primes: bool = False) -> None:
         self._since, self._with_primes = since, with_primes
         self._placed: dict[Atom, Placed] = {}
+        self._sums: dict[Term, dict[Sum, None]] = {}  # by their first terms
         self._atoms: set[Form] = set()
         self._keys = Keys(self._filled)
         self.whole: set[Form] = set()  # named, and so not to be taken apart
@@ -103,11 +105,15 @@ class Writer:
     # Sums and terms
 
     def _sum(
-        self, s: Sum, layout: Layout | None = None, is_users: bool = False, is_top: bool = False
+        self, s: Sum, layout: Layout | None = None, is_top: bool = False, is_new: bool = False
     ) -> Placed:
         if listed := self._listed(s):
             return listed if layout is None else arranged(listed, layout, self.whole)
-        s = factored(s)
+        is_users = not (is_top or is_new) and all(
+            factor.atom.order < self._since for factor in s.factors()
+        )
+        s = self._with_known_parts(s, is_users)
+        s = s if is_users or self._since == np.inf else factored(s)
         if (
             is_top
             and len(s.terms) > 1
@@ -116,6 +122,7 @@ class Writer:
             s = Sum([as_product(s)[::-1]])
         items = list(s.terms.items())
         if not is_users:
+            items.reverse()  # the backward pass met them last to first
             items.sort(key=lambda item: -sum(1 + len(f.indices) for f in item[0]))
         if len(items) > 1 and items[0][1] < 0 and not (is_top and items[0][1] != -1):
             items.sort(key=lambda item: item[1] < 0)
@@ -135,11 +142,24 @@ class Writer:
                 return total
         return self._with_indices(items, tuple(sorted(s.axes)) if layout is None else layout)
 
+    def _with_known_parts(self, s: Sum, is_users: bool) -> Sum:
+        """With a sum that the user wrote earlier in one piece, as z is in z − logsumexp(z)."""
+        whole = s
+        known = [part for term in s.terms for part in self._sums.get(term, ())]
+        for part in sorted(known, key=lambda part: -len(part.terms)):
+            ratios = {Fraction(s.terms.get(term, 0)) / c for term, c in part.terms.items()}
+            if len(part.terms) < len(s.terms) and len(ratios) == 1 and (ratio := ratios.pop()):
+                s = sealed(part).times(ratio) + (s - part.times(ratio))
+        if is_users and len(whole.terms) > 1:
+            self._sums.setdefault(next(iter(whole.terms)), {})[whole] = None
+        return s
+
     def _added(self, terms: Sequence[Placed], layout: Layout) -> Placed | None:
         present = {i for term in terms for i in term.labels}
         if len(labels_of(layout)) < 3:  # what all of them are constant along is not written
             layout = tuple([i if i in present else None for i in layout])
-        placed = list(filter(None, [self._signed(term, layout) for term in terms]))
+        has_whole = any(len(term.labels) == len(present) for term in terms)
+        placed = list(filter(None, [self._signed(term, layout, has_whole) for term in terms]))
         if len(placed) < len(terms):
             return None
         total = sign.sum_of([term.form for term in placed])
@@ -148,12 +168,14 @@ class Writer:
     def _turns(self, x: Placed) -> int:
         return sum(each.kind == "transpose" for each in inside([x.form], "text", self._atoms))
 
-    def _signed(self, term: Placed, layout: Layout) -> Placed | None:
+    def _signed(self, term: Placed, layout: Layout, has_whole: bool = True) -> Placed | None:
         """A term's minus sign stays outside whatever turns it."""
         if term.form.kind != "negative":
-            return spread(term, layout, self.whole)
+            return spread(term, layout, self.whole, has_whole)
         other = term.other and Placed(sign.negative(term.other.form), term.other.axes)
-        turned = spread(Placed(sign.negative(term.form), term.axes, other), layout, self.whole)
+        turned = spread(
+            Placed(sign.negative(term.form), term.axes, other), layout, self.whole, has_whole
+        )
         return turned and Placed(sign.negative(turned.form), turned.axes)
 
     def _term(self, term: Term, coefficient: Number) -> Placed | None:
@@ -164,7 +186,7 @@ class Writer:
             if len(set(labels)) < len(labels) and placed.axes not in ((0, 1), (1, 0)):
                 return None
             if coefficient < 0 and self._may_change_sign(factor):
-                placed, coefficient = self._sum(atom.args[0].times(-1)), -coefficient
+                placed, coefficient = self._sum(atom.args[0].times(-1), is_new=True), -coefficient
             if factor.power == 1 and (shortcuts := self._keys.shortcuts(factor)):
                 product.add_selection(placed.renamed(labels), shortcuts)
             else:
@@ -248,7 +270,8 @@ class Writer:
         if op is Role.INFINITY:
             return Placed(sign.any_number(float(atom.settings)), ())
         if op in (Role.GROUP, Role.SEALED):
-            return self._sum(atom.args[0], is_users=atom.order < self._since)
+            is_known = atom.args[0] in self._sums.get(next(iter(atom.args[0].terms)), ())
+            return self._sum(atom.args[0], is_new=atom.order > self._since and not is_known)
         if isinstance(op, Role):
             return Placed(self._keys.dense(atom), own)
         if not any(atom.reads) and not atom.gives and op.kind is not Kind.OPAQUE:
@@ -270,8 +293,7 @@ class Writer:
 
     def _elementwise(self, atom: Atom) -> Placed:
         op: Any = atom.op
-        is_users = atom.order < self._since
-        parts: list[Any] = [self._sum(arg, is_users=is_users) for arg in atom.args]
+        parts: list[Any] = [self._sum(arg) for arg in atom.args]
         layout = common_layout(parts)
         if len(parts) > 1:
             parts = [
@@ -292,7 +314,7 @@ class Writer:
         op: Any = atom.op
         (arg,), count = atom.args, len(atom.batch)
         lengths = dict(enumerate([*atom.batch, *atom.reads[0]]))
-        placed = self._sum(arg, is_users=atom.order < self._since)
+        placed = self._sum(arg)
         if len(placed.labels) < len(lengths):
             placed = Placed(self._filled(arg, lengths), tuple(lengths))
         over = tuple([axis for axis, i in enumerate(placed.axes) if i is not None and i >= count])
@@ -328,7 +350,9 @@ class Writer:
                 else sign.call("inv", parts, "np.linalg.inv({0})")
             )
         if op is IS_SYMMETRIC:
-            return form(op.text, op.latex, "np.allclose({0}, {0}.mT)", *parts, binding=RELATION)
+            return form(
+                str(op.text), str(op.latex), "np.allclose({0}, {0}.mT)", *parts, binding=RELATION
+            )
         if op is structure.reshape:
             return sign.call(
                 "reshape", [*parts, self._keys.tuple_of(atom.gives)], "np.reshape({0}, {1})"

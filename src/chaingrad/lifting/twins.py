@@ -108,7 +108,7 @@ class Translation(Copier):
     def globals_of(self, f: FunctionType, later: list[Callable[[], object]]) -> dict[str, Any]:
         if not self.is_users(f):
             return f.__globals__
-        later.append(lambda: [self.look_up(f.__globals__, name) for name in global_names(f)])
+        later.append(lambda: [self.look_up(f.__globals__, x) for x in sorted(global_names(f))])
         return self.namespace(f.__globals__)
 
     def namespace(self, real: dict[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from chaingrad.core.arithmetic import add, subtract
 from chaingrad.core.backward import by_order
 from chaingrad.core.expansion import unwrapped
 from chaingrad.core.node import Node
+from chaingrad.core.structure import reshape, transpose
 from chaingrad.core.value import Value, as_seed
 from chaingrad.formulas.forms import RELATION, Form, inside, leaf, words, written
 from chaingrad.formulas.lines import Row, laid_out, numbered
@@ -122,6 +123,10 @@ class _Writer:
                     if node in hidden or (len(users) == 1 and (size <= _MOST_UNNAMED or adds_up)):
                         sizes[node] = size
             hidden |= sizes.keys()
+        moved = [
+            node for node in ancestry.nodes if node.op in (transpose, reshape) and node.parents
+        ]
+        hidden |= {node for node in moved if node.name is None and len(ancestry.users[node]) == 1}
         return hidden - ends
 
     def explanation(self) -> Explanation:

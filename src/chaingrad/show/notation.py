@@ -142,40 +142,47 @@ class Notation:
     def _by_the_rules(
         self, region: Region, steps: dict[Node, Node], source: Node, above: Form | float
     ) -> Form:
+        node, hidden = region.node, set(region.inner)
         symbols, stands_for = dict[Node, Any](), dict[Form, Node]()
 
-        def of(node: Node | None, data: Data) -> Any:
-            if node is not None and node not in symbols:
-                stands_for[name := leaf("")] = node
-                symbols[node] = variable(name, data, data.shape, Dependence.NUMBERS, node is source)
-            return data if node is None else symbols[node]
+        def computed(step: Any) -> Any:
+            return step.op(*map(of, step.parents, step.operands), **step.settings)
 
-        node = region.node
+        def of(x: Node | None, data: Data) -> Any:
+            if x is None:
+                return data
+            if x not in symbols:
+                if x in hidden and len(Region(x, hidden).inner) <= _MOST_OPERATIONS:
+                    symbols[x] = computed(x)
+                else:
+                    stands_for[name := leaf("")] = x
+                    symbols[x] = variable(name, data, data.shape, Dependence.NUMBERS, x is source)
+            return symbols[x]
+
         if isinstance(above, Form):  # the oldest symbol comes first in a product
             seed = variable(above, data_of(node), node.shape, Dependence.NUMBERS)
         else:
             seed = broadcast(symbol(float(above)), shape=node.shape)
         for step, last in steps.items():
-            operands = list(map(of, step.parents, step.operands))
-            result = symbols[last] = step.op(*operands, **step.settings)  # type: ignore[misc]
+            result = symbols[last] = computed(step)
+            if step is not last:  # it has the derivative of `last`, but not its value
+                rest = variable(
+                    leaf("", kind="obscure"), data_of(last), last.shape, Dependence.NUMBERS
+                )
+                result = symbols[last] = result + rest
         writer = Writer(next_atom(), with_primes=True)
         own = writer.part(result.expression)
         flow = writer.array(gradients(result, seed, [symbols[source]])[0])
         names = {own: self.symbol(node)} if size_of(own) else {}
-        partial_sums = {x for step, last in steps.items() if step is not last for x in step.parents}
-        hidden = set(region.inner)
         for each in inside([flow], "text", names):
-            read = stands_for.get(each)
-            if (read is not None and read in partial_sums) or any(
-                x.kind == "obscure function" for x in each.parts
+            if stands_for.get(each) in hidden or any(
+                x.kind == "obscure" for x in (each, *each.parts)
             ):
                 raise NoFormula
             if each.kind == "constant":
                 names[each] = self.symbol(self._constant(each.value))
-            elif read is not None and read in hidden:
-                names[each] = self.definition(Region(read, hidden))
-            elif read is not None:
-                names[each] = self.symbol(read)
+            elif each in stands_for:
+                names[each] = self.symbol(stands_for[each])
         if size_of(flow := substituted(flow, names)) > _MOST_OPERATIONS:
             raise NoFormula
         return flow
@@ -192,8 +199,8 @@ def _without_long_sums(steps: Sequence[Node]) -> dict[Node, Node]:
     uses = Counter([parent for step in steps for parent in step.parents])
     for step in steps:
         before = [parent for parent in step.parents if parent in on_path]
-        continues = step.op is add and len(before) == 1 and before[0].op is add  # type: ignore[union-attr]
-        continues = continues and uses[before[0]] == 1 and before[0].shape == step.shape  # type: ignore[union-attr]
-        first_of[step] = first_of[before[0]] if continues else step  # type: ignore[index]
+        continues = step.op is add and len(before) == 1 and before[0].op is add
+        continues = continues and uses[before[0]] == 1 and before[0].shape == step.shape
+        first_of[step] = first_of[before[0]] if continues else step
         kept[first_of[step]] = step
     return kept
