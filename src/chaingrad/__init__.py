@@ -29,7 +29,13 @@ if TYPE_CHECKING:
     from chaingrad.show.drawing import Drawing, draw
     from chaingrad.show.explanation import Explanation, explain
     from chaingrad.show.flow import GradientFlow, gradient_flow
-    from chaingrad.verify.array_functions import check_backward, gradcheck
+    from chaingrad.verify.array_functions import (
+        check_backward,
+        check_hessian,
+        check_jacobian,
+        check_layer,
+        gradcheck,
+    )
     from chaingrad.verify.check import assert_gradient, check_gradient
     from chaingrad.verify.differences import numerical_grad
     from chaingrad.verify.options import CheckOptions
@@ -43,7 +49,13 @@ else:
         "formulas.derivation": ("derive",),
         "formulas.formula": ("Formula",),
         "functional.program": ("Program", "trace"),
-        "verify.array_functions": ("check_backward", "gradcheck"),
+        "verify.array_functions": (
+            "check_backward",
+            "check_hessian",
+            "check_jacobian",
+            "check_layer",
+            "gradcheck",
+        ),
         "verify.check": ("assert_gradient", "check_gradient"),
         "verify.differences": ("numerical_grad",),
         "verify.options": ("CheckOptions",),
@@ -64,9 +76,9 @@ else:
 
 __all__ = [
     "CheckOptions", "Drawing", "Explanation", "Finding", "Formula", "GradientFlow", "Op", "Program",
-    "Report", "Value", "assert_gradient", "check_backward", "check_gradient", "derive",
-    "detect_nan", "draw", "explain", "flatten", "gelu", "grad", "gradcheck", "gradient_flow",
-    "hessian", "identity", "jacobian", "jvp", "leaky_relu", "log_softmax", "logsumexp", "named",
-    "nn", "no_grad", "numerical_grad", "relu", "sigmoid", "softmax", "softplus", "step",
-    "stop_gradient", "trace", "value_and_grad", "vjp",
+    "Report", "Value", "assert_gradient", "check_backward", "check_gradient", "check_hessian",
+    "check_jacobian", "check_layer", "derive", "detect_nan", "draw", "explain", "flatten", "gelu",
+    "grad", "gradcheck", "gradient_flow", "hessian", "identity", "jacobian", "jvp", "leaky_relu",
+    "log_softmax", "logsumexp", "named", "nn", "no_grad", "numerical_grad", "relu", "sigmoid",
+    "softmax", "softplus", "step", "stop_gradient", "trace", "value_and_grad", "vjp",
 ]  # fmt: skip

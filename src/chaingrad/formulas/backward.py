@@ -9,7 +9,7 @@ from chaingrad.core.node import Flows, Node
 from chaingrad.core.record import Kind
 from chaingrad.core.structure import broadcast
 from chaingrad.formulas.products import contract, delta, opened, sealed
-from chaingrad.formulas.sheet import MOST_STEPS, SHEET, NoFormula
+from chaingrad.formulas.sheet import SHEET, NoFormula
 from chaingrad.formulas.symbols import Result, Symbol, symbol
 from chaingrad.formulas.terms import ONE, ZERO, Atom, Role, Sum, atoms_in
 from chaingrad.formulas.tidying import factored, tidied
@@ -36,7 +36,7 @@ def gradients(
         g = tidy(g, node.symbol)
         return node.flows(with_expression(g, at_step(node.symbol, g.expression)), wanted)  # type: ignore[no-any-return]
 
-    SHEET.get().steps_left = 4 * MOST_STEPS
+    SHEET.get().steps_left = 4 * SHEET.get().most_steps
     steps = steps_between([result.step], [source.step for source in sources])
     found = propagate(steps, {result.step: seed}, pull)
     return [tidy(found[source.step], source) for source in sources]

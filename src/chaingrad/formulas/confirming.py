@@ -7,13 +7,11 @@ import numpy as np
 
 from chaingrad.core.arrays import Data, Shape
 from chaingrad.core.modes import no_grad
-from chaingrad.core.node import data_of
 from chaingrad.formulas.formula import Formula
 from chaingrad.formulas.sheet import NoFormula
 from chaingrad.formulas.signature import Signature
 from chaingrad.functional.derivatives import grad, jvp, value_and_grad
-from chaingrad.functional.linearization import Argnums
-from chaingrad.nests import take_apart
+from chaingrad.lifting.running import run_on
 
 _TOLERANCE = 1e-5  # a slip in the algebra is far larger, and an ill-conditioned solve smaller
 
@@ -22,47 +20,41 @@ def agrees_with_engine(
     formula: Formula,
     f: Callable[..., Any],
     signature: Signature,
-    argnums: Argnums,
     order: int,
     shrunk: Sequence[Shape],
 ) -> bool:
     """The first point at which both are defined decides."""
+
+    def on_leaves(*inputs: Any) -> Any:
+        return run_on(f, inputs, *signature.arguments(inputs))
+
     failure: Exception = NoFormula("it is not finite at or near these arguments.")
     for inputs, is_example in _points(signature, shrunk):
-        args = signature.arguments(inputs)
         try:
             with no_grad(), np.errstate(all="ignore"):
-                value, true = value_and_grad(f, argnums)(*args)
-                claimed = formula(*args)
+                value, true = value_and_grad(on_leaves, signature.wanted)(*inputs)
+                claimed = formula.of_leaves(signature.read(signature.arguments(inputs))[0])
                 if order == 2:
-                    true, claimed = _products(f, signature, argnums, inputs, claimed)
+                    v = np.random.default_rng(1).normal(size=np.shape(true[0]))
+                    true = _hessian_times(v, on_leaves, inputs, *signature.wanted)
+                    claimed = [np.dot(claimed[0], v)]
         except (ValueError, IndexError, ArithmeticError, AssertionError) as error:
             failure = error if is_example else failure
             continue
-        true, claimed = (
-            np.concatenate([np.ravel(data_of(x)) for x in take_apart(nest)[0]])
-            for nest in (true, claimed)
-        )
-        if np.isfinite(value) and np.isfinite(true).all() and np.isfinite(claimed).all():
-            scale = np.max(np.abs(true), initial=0) + 1e-6 * abs(value) + 1e-9
-            return true.shape == claimed.shape and bool(
-                np.all(np.abs(true - claimed) <= _TOLERANCE * scale)
-            )
+        if list(map(np.shape, true)) != list(map(np.shape, claimed)):
+            return False
+        expected, found = np.concatenate(true, None), np.concatenate(claimed, None)
+        if np.isfinite(value) and np.isfinite(expected).all() and np.isfinite(found).all():
+            scale = np.max(np.abs(expected), initial=0) + 1e-6 * abs(value) + 1e-9
+            return bool(np.all(np.abs(expected - found) <= _TOLERANCE * scale))
     raise failure
 
 
-def _products(
-    f: Callable[..., Any], signature: Signature, argnums: Argnums, inputs: list[Data], hessian: Any
-) -> tuple[Any, Any]:
-    (k,) = signature.wanted
-
+def _hessian_times(v: Data, f: Callable[..., Any], inputs: list[Data], k: int) -> list[Data]:
     def gradient(x: Any) -> Any:
-        return take_apart(
-            grad(f, argnums)(*signature.arguments([*inputs[:k], x, *inputs[k + 1 :]]))
-        )[0][0]
+        return grad(f, k)(*inputs[:k], x, *inputs[k + 1 :])
 
-    v = np.random.default_rng(1).normal(size=np.shape(inputs[k]))
-    return jvp(gradient, (inputs[k],), (v,))[1], np.dot(take_apart(hessian)[0][0], v)
+    return [jvp(gradient, (inputs[k],), (v,))[1]]
 
 
 def _points(signature: Signature, shrunk: Sequence[Shape]) -> Iterator[tuple[list[Data], bool]]:

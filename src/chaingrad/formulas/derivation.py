@@ -54,21 +54,25 @@ def derive(f: Callable[..., Any], *args: Any, argnums: Argnums = 0, order: int =
         )
     if order not in (1, 2):
         raise ValueError(f"order is 1 for a gradient or 2 for a Hessian, but got {order!r}.")
-    signature = Signature(f, args, argnums)
+    return formula_of(f, Signature(f, args, argnums), getattr(f, "__name__", ""), order)
+
+
+def formula_of(
+    f: Callable[..., Any], signature: Signature, name: str, order: int, most_steps: int = MOST_STEPS
+) -> Formula:
     shapes = [np.shape(signature.examples[k]) for k in signature.wanted]
     if order == 2 and (len(shapes) != 1 or len(shapes[0]) > 1):
         raise ValueError(f"A Hessian's formula is by one vector or scalar, not by shapes {shapes}.")
-    name = getattr(f, "__name__", "")
     title = leaf(name if name.isidentifier() else "f")
     try:
         for run in (_on_symbols, _through_a_tape):
-            with new_sheet(), in_mode(DEFAULT), np.errstate(all="ignore"):
+            with new_sheet(most_steps), in_mode(DEFAULT), np.errstate(all="ignore"):
                 result = run(f, signature)
                 formula = (
                     None if result is None else _Derivation(signature, title).of(result, order)
                 )
                 shrunk = _shrunk_shapes(signature)
-            if formula and agrees_with_engine(formula, f, signature, argnums, order, shrunk):
+            if formula and agrees_with_engine(formula, f, signature, order, shrunk):
                 signature.forget_examples()
                 return formula
         raise NoFormula(
@@ -209,7 +213,7 @@ class _Derivation:
         wishes = self._wishes(writer)
         code = Code(self._signature.names, [writer.array(x)], wishes, {})
         ranks = {name: rank for rank, name in sheet.names.values()}
-        sheet.keeps_stops, sheet.steps_left = not is_last, 2 * MOST_STEPS
+        sheet.keeps_stops, sheet.steps_left = not is_last, 2 * sheet.most_steps
         leaves = [*self._signature.names, *code.fixed.values()]
         inputs = [
             each.value if callable(each.value) else self._with_tied_sizes(each) for each in leaves

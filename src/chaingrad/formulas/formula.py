@@ -14,6 +14,7 @@ from chaingrad.formulas.lines import Row, choose_names, definitions, equation, l
 from chaingrad.formulas.signature import Signature
 
 _MOST_EMBEDDED = 10_000  # elements of a fixed array that the source spells out
+_WHERE = words("where")
 
 
 def libraries() -> dict[str, Any]:
@@ -47,7 +48,9 @@ class Formula:
         rows: list[Row] = [equation(*result) for result in results.items()]
         rows += [(None, _if(condition)) for condition in stated]
         if where := definitions(self._names):
-            rows += [(None, words("where")), *where]
+            rows += [(None, _WHERE), *where]
+        self._rows = rows
+        self._users = {x for x in self._names.values() if x.kind == "name" and x.text[0] != "δ"}
         self._text, self.latex = (
             laid_out(rows, language, self._names) for language in ("text", "latex")
         )
@@ -74,8 +77,17 @@ class Formula:
     def __call__(self, *args: Any) -> Any:
         """Its value at other arguments, which may have other sizes."""
         inputs, rebuild = self._signature.read(args)
-        with np.errstate(all="ignore"):
-            return rebuild(self._function(*inputs))
+        return rebuild(self.of_leaves(inputs))
+
+    @np.errstate(all="ignore")
+    def of_leaves(self, inputs: Sequence[Any]) -> list[Any]:
+        return self._function(*inputs)
+
+    def in_brief(self) -> list[str]:
+        """Its lines, but for those that only repeat a variable of the user's."""
+        rows = [row for row in self._rows if row[0] is None or row[0] not in self._users]
+        rows = rows[:-1] if rows[-1][1].text == _WHERE.text else rows
+        return laid_out(rows, "text", self._names).splitlines()
 
     @cached_property
     def source(self) -> str:

@@ -31,7 +31,8 @@ class Sheet:
     symmetric: set[Form] = field(default_factory=set)  # variables that a condition makes so
     constants: dict[Any, Symbol] = field(default_factory=dict)
     names: dict[Sum, tuple[int, Form]] = field(default_factory=dict)  # the lower number wins
-    steps_left: float = MOST_STEPS
+    most_steps: int = MOST_STEPS
+    steps_left: int = MOST_STEPS
     reads_names: bool = False  # from the variables of the code that is running
     keeps_stops: bool = True  # stop_gradient matters until the last derivative is taken
     is_computing: bool = False  # numbers at the example, which is no dependence on it
@@ -61,8 +62,8 @@ SHEET: ContextVar[Sheet] = ContextVar("sheet")
 
 
 @contextmanager
-def new_sheet() -> Iterator[Sheet]:
-    tokens = SHEET.set(sheet := Sheet()), ATOMS.set({})
+def new_sheet(most_steps: int = MOST_STEPS) -> Iterator[Sheet]:
+    tokens = SHEET.set(sheet := Sheet(most_steps=most_steps, steps_left=most_steps)), ATOMS.set({})
     try:
         yield sheet
     finally:

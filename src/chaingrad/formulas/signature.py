@@ -10,16 +10,27 @@ from chaingrad.core.node import data_of
 from chaingrad.formulas.forms import Form, leaf
 from chaingrad.functional.arguments import is_live
 from chaingrad.functional.linearization import Argnums, argument_positions
+from chaingrad.lifting.objects import Parts, as_parts
+from chaingrad.lifting.origins import package_of
 from chaingrad.nests import Tree, positional_names, take_apart_each
 
 
 class Signature:
     """`names` and `examples` are those of the numeric leaves, and `wanted` indexes those."""
 
-    def __init__(self, f: Callable[..., Any], args: Sequence[Any], argnums: Argnums) -> None:
-        leaves, tree = take_apart_each(args)
-        self._leaves, self._tree = leaves, tree.detached(leaves)
-        self._parameters = positional_names(f, len(args))
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        args: Sequence[Any],
+        argnums: Argnums,
+        parameters: Sequence[str] = (),
+        only: int | None = None,
+    ) -> None:
+        """With `only`, the derivative is by that one leaf."""
+        self._package, self._only = package_of(f), only
+        leaves, tree = self._take_apart(args)
+        self._leaves, self._tree = leaves, self._take_apart(tree.build(leaves))[1]
+        self._parameters = parameters or positional_names(f, len(args))
         self._live = [i for i, x in enumerate(leaves) if is_live(x)]
         paths = tree.paths()
         self._labels = _labels(self._parameters, paths)
@@ -29,6 +40,7 @@ class Signature:
         self._positions = argument_positions(argnums, len(args))
         self._is_single = not hasattr(argnums, "__len__")
         wanted = [i for at in self._positions for i, path in enumerate(paths) if path[0] == at]
+        wanted = wanted if only is None else [only]
         for i in set(wanted) - set(self._live):
             as_array(leaves[i], "An argument to differentiate by")
             raise TypeError(f"{self._labels[i]} is a flag, which has no derivative.")
@@ -36,6 +48,9 @@ class Signature:
         self.containers = [
             name for name, child in zip(self._parameters, tree.children) if _is_container(child)
         ]
+
+    def _take_apart(self, args: Sequence[Any]) -> tuple[list[Any], Tree]:
+        return take_apart_each([as_parts(arg, self._package) for arg in args])
 
     def arguments(self, inputs: Sequence[Any]) -> Any:
         """`f`'s arguments, with `inputs` as their numeric leaves."""
@@ -52,7 +67,7 @@ class Signature:
             raise TypeError(
                 f"This formula takes {', '.join(self._parameters)}, but got {len(args)} arguments."
             )
-        leaves, tree = take_apart_each(args)
+        leaves, tree = self._take_apart(args)
         by_path = dict(zip(tree.paths(), leaves))
         if by_path.keys() != set(self._tree.paths()):
             raise ValueError(f"This formula takes arguments with the parts {self._labels}.")
@@ -66,6 +81,8 @@ class Signature:
 
         def rebuild(results: Sequence[Data]) -> Any:
             arrays = iter([np.array(x, inputs[k].dtype)[()] for x, k in zip(results, self.wanted)])
+            if self._only is not None:
+                return next(arrays)
             nests = [self._tree.children[at].build(arrays) for at in self._positions]
             return nests[0] if self._is_single else tuple(nests)
 
@@ -96,6 +113,8 @@ class Signature:
         return parameters, lines
 
     def packing(self, results: Sequence[str]) -> str:
+        if self._only is not None:
+            return results[0]
         remaining = iter(results)
         nests = [_nest(self._tree.children[at], remaining) for at in self._positions]
         return nests[0] if self._is_single else f"({', '.join(nests)},)"
@@ -107,6 +126,7 @@ def _is_container(tree: Tree) -> bool:
 
 def _labels(parameters: Sequence[str], paths: Sequence[tuple[Any, ...]]) -> list[str]:
     """A key that is a name stands alone, unless two would then be alike."""
+    paths = [tuple([getattr(key, "name", key) for key in path]) for path in paths]
     full = ["_".join(map(str, [parameters[at], *keys])) for at, *keys in paths]
     short = [
         "_".join(map(str, keys)) if keys and isinstance(keys[0], str) else name
@@ -116,7 +136,7 @@ def _labels(parameters: Sequence[str], paths: Sequence[tuple[Any, ...]]) -> list
 
 
 def _key(tree: Tree, i: int) -> str | None:
-    key = tree.keys[i] if tree.keys else i
+    key = getattr(tree.keys[i], "name", tree.keys[i]) if tree.keys else i
     return repr(key) if type(key) in (str, int) else None
 
 
@@ -124,7 +144,9 @@ def _places(expression: str, tree: Tree) -> Iterator[str]:
     if not _is_container(tree):
         yield expression
     for i, child in enumerate(tree.children):
-        if tree.kind == "module":
+        if isinstance(tree.template, Parts):
+            yield expression + tree.keys[i]
+        elif tree.kind == "module":
             yield f"{expression}.parameters()[{i}].data"
         else:
             key = _key(tree, i)

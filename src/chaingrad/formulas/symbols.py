@@ -27,7 +27,7 @@ from chaingrad.core.surface import Surface
 from chaingrad.formulas.forms import Form, form, leaf
 from chaingrad.formulas.identities import compared, negated, truth
 from chaingrad.formulas.products import delta, sealed
-from chaingrad.formulas.sheet import MOST_STEPS, SHEET, NoFormula
+from chaingrad.formulas.sheet import SHEET, NoFormula
 from chaingrad.formulas.terms import Role, Sum, applied, constant, exact
 
 Length: TypeAlias = "int | Size"
@@ -108,7 +108,7 @@ class Symbol(Surface):
         sheet.steps_left -= 1
         if sheet.steps_left < 0:
             raise NoFormula(
-                f"it takes more than {MOST_STEPS:,} steps. Write its loops as array operations."
+                f"it takes more than {sheet.most_steps:,} steps. Write its loops as array operations."
             )
         made = _made(op, inputs, operands, settings, result)
         if type(made) in (int, Size):

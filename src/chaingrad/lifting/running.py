@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
@@ -65,6 +65,12 @@ def run_on_values(
             "changed something outside itself. Keep counters, logs and other state out of it."
         )
     return result
+
+
+def run_on(f: Callable[..., Any], leaves: Iterable[Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`f(*args, **kwargs)`, where the arguments were built from `leaves`, which may be Values."""
+    given = [x for x in leaves if isinstance(x, Node)]
+    return run_on_values(f, args, kwargs, given) if given else f(*args, **kwargs)
 
 
 def _refuse_iterator(run: Run, failure: Exception) -> NoReturn:
@@ -154,7 +160,9 @@ def _code_of(f: Any) -> list[object]:
     return [f.__code__, *[x.__code__ for x in inner]]
 
 
-_OWN_PACKAGES = {f"chaingrad.{name}" for name in ("core", "functional", "nn", "ops", "verify")}
+_OWN_PACKAGES = {
+    f"chaingrad.{name}" for name in ("core", "formulas", "functional", "nn", "ops", "verify")
+}
 
 
 def _remember(key: tuple[int, ...], twin: bool, code: object) -> None:

@@ -1,18 +1,20 @@
-"""Checks of functions that return arrays, which random weights turn into scalars."""
+"""Checks of functions that return arrays: layers, Jacobians, Hessians and the engine's own rules."""
 
-import copy
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.following import CannotFollow
+from chaingrad.core.node import data_of
 from chaingrad.functional.derivatives import grad
-from chaingrad.lifting.running import run_on_values
-from chaingrad.nests import Tree, take_apart, take_apart_each
+from chaingrad.nests import take_apart
+from chaingrad.verify import forms
 from chaingrad.verify.arguments import Arguments
-from chaingrad.verify.check import run_check
+from chaingrad.verify.check import problem_of, run_check
+from chaingrad.verify.differences import numerical_grad
 from chaingrad.verify.options import CheckOptions
 from chaingrad.verify.report import Finding, Report
 
@@ -31,12 +33,84 @@ def check_backward(
         >>> cg.check_backward(np.tanh, lambda g, x: g * (1 - np.tanh(x) ** 2), [0.5, 1.0]).verdict
         'pass'
     """
-    weighted = _Weighted(forward, options)
+    problem = problem_of(forward, backward, Arguments(forward, args, kwargs), options)
+    problem.hand = partial(forms.from_arguments, forward, backward, problem.options.seed)
+    return run_check(problem.as_layer(forward))
 
-    def hand(*args: Any, **kwargs: Any) -> Any:
-        return backward(weighted.weights(*copy.deepcopy(args), **kwargs), *args, **kwargs)
 
-    return run_check(weighted, hand, Arguments(forward, args, kwargs), options, may_trace=True)
+def check_layer(
+    forward: Callable[..., Any],
+    backward: Callable[..., Any],
+    /,
+    *args: Any,
+    options: CheckOptions | None = None,
+    **kwargs: Any,
+) -> Report:
+    """Check a layer: `forward` gives `(*outputs, cache)`, and `backward` takes `(*upstream, cache)`.
+
+    Examples:
+        >>> def forward(x, W):
+        ...     return x @ W, (x, W)
+        >>> def backward(dout, cache):
+        ...     x, W = cache
+        ...     return dout @ W.T, x.T @ dout
+        >>> cg.check_layer(forward, backward, np.ones((4, 3)), np.ones((3, 2))).verdict
+        'pass'
+    """
+    problem = problem_of(forward, backward, Arguments(forward, args, kwargs), options)
+    problem.hand = partial(forms.from_cache, forward, backward, problem.options.seed)
+    return run_check(problem.as_layer(partial(forms.outputs_of, forward)))
+
+
+def check_jacobian(
+    f: Callable[..., Any],
+    hand: Any,
+    /,
+    *args: Any,
+    options: CheckOptions | None = None,
+    **kwargs: Any,
+) -> Report:
+    """Check the Jacobian of `f` by its first argument: a row per output, a column per input.
+
+    Examples:
+        >>> def polar(p):
+        ...     return [p[0] * np.cos(p[1]), p[0] * np.sin(p[1])]
+        >>> cg.check_jacobian(polar, [[1, 0], [0, 2]], [2.0, 0.0]).verdict
+        'pass'
+    """
+    problem = problem_of(f, hand, Arguments(f, args, kwargs), options)
+    return run_check(dataclasses.replace(problem, order="jacobian"))
+
+
+def check_hessian(
+    f: Callable[..., Any],
+    hand: Any,
+    /,
+    *args: Any,
+    options: CheckOptions | None = None,
+    **kwargs: Any,
+) -> Report:
+    """Check the Hessian of the scalar function `f` by its first argument.
+
+    Examples:
+        >>> cg.check_hessian(lambda x: np.sum(x**3), lambda x: np.diag(6 * x), [1.0, 2.0]).verdict
+        'pass'
+    """
+    arguments = Arguments(f, args, kwargs)
+    problem = dataclasses.replace(problem_of(f, hand, arguments, options), order="hessian")
+    arguments.make_float([arguments.first_leaf()])
+
+    def slopes(derivative: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        by_position = partial(forms.by_position, f, list(kwargs))
+        return derivative(by_position)(*args, *kwargs.values())
+
+    try:
+        arguments.call(partial(slopes, grad), arguments.leaves)
+    except CannotFollow:
+        problem.function = partial(slopes, numerical_grad)
+        return run_check(problem, may_trace=False)
+    problem.function = partial(slopes, grad)
+    return run_check(problem)
 
 
 def gradcheck(
@@ -56,42 +130,17 @@ def gradcheck(
     function: Callable[..., Any] = f
     findings: list[Finding] = []
     for suffix in ("", " (order 2)")[:order]:
-        weighted = _Weighted(function, options)
-        function = grad(weighted, floats)
+        problem = problem_of(f, None, Arguments(f, args, {}), options).as_layer(function)
+        function = grad(problem.function, floats)
 
         def engine(*point: Any, gradient: Any = function) -> Any:
             by_position = dict(zip(floats, gradient(*point)))
             return tuple(by_position.get(i) for i in range(len(point)))
 
-        report = run_check(weighted, engine, Arguments(f, args, {}), options, may_trace=False)
+        problem.hand, problem.layer = engine, None
+        report = run_check(problem, may_trace=False)
         findings += [dataclasses.replace(x, name=x.name + suffix) for x in report.findings.values()]
     return Report(findings, report.method)
-
-
-class _Weighted:
-    """`f`'s results times fixed random weights, summed. Ones would miss a wrong softmax."""
-
-    def __init__(self, f: Callable[..., Any], options: CheckOptions | None) -> None:
-        self.__name__ = getattr(f, "__name__", "f")
-        self._f, self._seed = f, (options or CheckOptions()).seed
-
-    def weights(self, *args: Any, **kwargs: Any) -> Any:
-        """The weights, shaped like the result."""
-        _, weights, tree = self._run(args, kwargs)
-        return tree.build(weights)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        parts, weights, _ = self._run(args, kwargs)
-        return sum(np.sum(part * weight) for part, weight in zip(parts, weights))
-
-    def _run(self, args: Any, kwargs: Any) -> tuple[list[Any], list[Any], Tree]:
-        given = [x for x in take_apart_each([args, kwargs])[0] if isinstance(x, Node)]
-        result = run_on_values(self._f, args, kwargs, given) if given else self._f(*args, **kwargs)
-        if result is None:
-            raise ValueError("The function to check returned None.")
-        parts, tree = (take_apart_each if isinstance(result, tuple | list) else take_apart)(result)
-        rng = np.random.default_rng([self._seed, 1])
-        return parts, [rng.standard_normal(np.shape(part))[()] for part in parts], tree
 
 
 def _holds_floats(argument: Any) -> bool:

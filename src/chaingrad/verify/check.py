@@ -1,8 +1,11 @@
 """`check_gradient`: from the user's call to a problem that can be judged."""
 
 import contextlib
+import dataclasses
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +13,13 @@ import numpy as np
 from chaingrad.core.modes import DEFAULT, in_mode
 from chaingrad.lifting.refusals import OutsideDomain
 from chaingrad.lifting.running import run_twin
+from chaingrad.verify import forms
+from chaingrad.verify.advice import right_form
 from chaingrad.verify.arguments import Arguments, is_float, unknown_name
-from chaingrad.verify.differences import as_scalar
-from chaingrad.verify.evidence import Problem
 from chaingrad.verify.exact import Graph
 from chaingrad.verify.judgement import judge
 from chaingrad.verify.options import CheckOptions
+from chaingrad.verify.problem import Problem
 from chaingrad.verify.readings import is_symmetric
 from chaingrad.verify.report import Finding, Report
 
@@ -34,7 +38,8 @@ def check_gradient(
         f: Plain NumPy. If it cannot be traced, finite differences stand in.
         hand: Takes the same arguments, and returns a dict by name (arguments, keys of a dict
             argument or `named` steps), a tuple in argument order, or the first argument's
-            gradient. It may also be those numbers themselves.
+            gradient. A key `dW` means `W`. It may also be those numbers themselves, or `f`
+            again if that returns `(value, gradient)`.
         *args: The point to check at, by position.
         options: Tolerance, nearby points, seed and symmetric matrices.
         **kwargs: The point to check at, by name.
@@ -44,7 +49,10 @@ def check_gradient(
         >>> report.verdict, report["x"].cause
         ('fail', 'sign')
     """
-    return run_check(f, hand, Arguments(f, args, kwargs), options, may_trace=True)
+    problem = problem_of(f, hand, Arguments(f, args, kwargs), options)
+    if callable(hand) and hand == f:
+        problem.function, problem.hand = partial(forms.value_of, f), partial(forms.gradient_of, f)
+    return run_check(problem)
 
 
 def assert_gradient(
@@ -66,41 +74,65 @@ def assert_gradient(
         raise AssertionError(f"The gradient check did not pass.\n{report}")
 
 
-@np.errstate(all="ignore")
-def run_check(
-    f: Callable[..., Any],
-    hand: Any,
-    arguments: Arguments,
-    options: CheckOptions | None,
-    may_trace: bool,
-) -> Report:
+def problem_of(
+    f: Callable[..., Any], hand: Any, arguments: Arguments, options: CheckOptions | None
+) -> Problem:
     if not isinstance(options := options or CheckOptions(), CheckOptions):
         raise TypeError("options must be a cg.CheckOptions.")
-    problem = Problem(f, hand, arguments, (), options)
+    name = getattr(f, "__name__", "")
+    return Problem(f, hand, arguments, options, f, hand, name if name.isidentifier() else "f")
+
+
+@np.errstate(all="ignore")
+def run_check(problem: Problem, may_trace: bool = True) -> Report:
+    problem.arguments.step_names = functools.cache(partial(_step_names, problem))
     with in_mode(DEFAULT):
         try:
-            problem.names = _claimed_names(problem)
-            arguments.make_float(name for name in problem.names if name in arguments.leaves)
-            value, again = (as_scalar(problem.f(arguments.leaves)) for _ in range(2))
-        except ValueError:
-            if not _is_outside_domain(problem):
-                raise
-            value = again = math.nan
-        _check_symmetric(problem)
-        if not math.isfinite(value):
-            return _undecided(problem, f"f is {value} at the given point, outside its domain")
-        if value != again:
-            return _undecided(problem, "f is random: two calls gave different values; fix its seed")
-        untraced = _why_untraced(problem, value) if may_trace else ""
-        problem.traced = may_trace and not untraced
-        return judge(problem, f" f cannot be traced ({untraced})." * bool(untraced))
+            report = _report(problem, may_trace)
+        except (TypeError, ValueError) as error:
+            if advice := right_form(problem):
+                raise ValueError(advice) from error
+            raise
+        causes = {finding.cause for finding in report.findings.values()}
+        if "shape" in causes and (advice := right_form(problem)):
+            raise ValueError(advice)
+        return report
+
+
+def _report(problem: Problem, may_trace: bool) -> Report:
+    arguments = problem.arguments
+    try:
+        if problem.is_matrix:  # the shape of its result says how a claim is read
+            arguments.make_float([arguments.first_leaf()])
+            problem.f(arguments.leaves)
+        problem.names = _claimed_names(problem)
+        arguments.make_float(name for name in problem.names if name in arguments.leaves)
+        value, again = (problem.value(arguments.leaves) for _ in range(2))
+    except ValueError:
+        if not _is_outside_domain(problem):
+            raise
+        value = again = math.nan
+    _check_symmetric(problem)
+    if not math.isfinite(value):
+        return _undecided(problem, f"f is {value} at the given point, outside its domain")
+    if value != again:
+        return _undecided(problem, "f is random: two calls gave different values; fix its seed")
+    untraced = _why_untraced(problem, value) if may_trace else ""
+    problem.traced = may_trace and not untraced
+    return judge(problem, f" f cannot be traced ({untraced})." * bool(untraced))
+
+
+def _step_names(problem: Problem) -> Container[str]:
+    with contextlib.suppress(Exception):
+        return Graph(dataclasses.replace(problem, names=[""]), problem.arguments.leaves).step_names
+    return ()
 
 
 def _is_outside_domain(problem: Problem) -> bool:
     """`math` says so with a plain ValueError. In a twin, it is known who raised that."""
     try:
         problem.arguments.call(
-            lambda *a, **k: run_twin(problem.function, a, k), problem.arguments.leaves
+            lambda *a, **k: run_twin(problem.users_f, a, k), problem.arguments.leaves
         )
     except Exception as error:
         return isinstance(error, OutsideDomain)
@@ -141,14 +173,14 @@ def _why_untraced(problem: Problem, value: float) -> str:
     """Empty if `f` runs on Values and gives the same there. It has already run on arrays."""
     leaves, known = problem.arguments.leaves, list(problem.arguments.leaves)
     try:
-        graph = Graph(problem.f, leaves, problem.names)
+        graph = Graph(problem, leaves)
     except Exception as error:
         reason = (
             str(error).partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
         )
     else:
         known += graph.step_names
-        same = math.isclose(as_scalar(graph.output), value, rel_tol=1e-6, abs_tol=1e-300)
+        same = math.isclose(problem.size_of(graph.output), value, rel_tol=1e-6, abs_tol=1e-300)
         reason = "" if same else "it computes something else on Values"
     for name in problem.names:
         if name not in known:

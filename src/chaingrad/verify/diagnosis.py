@@ -6,18 +6,65 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from chaingrad.core.arrays import Array
+from chaingrad.verify.edits import Edit
+from chaingrad.verify.elements import wrong_elements
 from chaingrad.verify.evidence import Estimate, Point
 from chaingrad.verify.omissions import find_omissions
+from chaingrad.verify.placing import Placement, place
 from chaingrad.verify.report import Fault
+
+_WHOLE = ("sign", "transposed", "factor", "shape", "missing_sum", "nonfinite")
 
 
 def diagnose(points: Sequence[Point], names: Sequence[str]) -> dict[str, Fault]:
+    """Three kinds of evidence: the numbers, `f`'s backward pass changed, and `hand` changed."""
     simple = {name: next(_simple_faults(points, name), None) for name in names}
-    omissions, finished = find_omissions(points, [name for name in names if simple[name] is None])
-    return {
-        name: simple[name] or omissions.get(name) or _by_elements(points, name, finished)
-        for name in names
-    }
+    omissions, is_finished = find_omissions(points, [name for name in names if not simple[name]])
+    causes = {name: fault and fault.cause for name, fault in simple.items()}
+    placed, is_complete = place(points, {k: x for k, x in causes.items() if x != "nonfinite"})
+    faults = {}
+    for name in names:
+        placement = placed.get(name)
+        by_edit = _fault_of(placement and placement.edit)
+        fault = simple[name] or _likelier(omissions.get(name), by_edit)
+        if fault is None or (fault is by_edit and fault.cause in ("unknown", "term_factor")):
+            by_elements = wrong_elements(points, name, is_finished and is_complete)
+            if by_edit is None or by_elements.cause == "some_elements":
+                fault = by_elements
+        assert fault is not None
+        if points[0].problem.is_matrix and fault.cause not in ("some_elements", *_WHOLE):
+            fault = fault._replace(detail=wrong_elements(points, name, True).detail)
+        faults[name] = _with_place(fault, placement, names) if placement else fault
+    return faults
+
+
+def _fault_of(edit: Edit | None) -> Fault | None:
+    return edit and Fault(edit.cause or "unknown", edit.summary)
+
+
+def _likelier(omission: Fault | None, by_edit: Fault | None) -> Fault | None:
+    """A contribution that was computed and then overwritten looks like one that was left out."""
+    if omission is None or by_edit is None:
+        return omission or by_edit
+    if (
+        by_edit.cause in ("overwritten", "extra_term")
+        or by_edit.cause == omission.cause == "wrong_argument"
+    ):
+        return by_edit._replace(step=omission.step)
+    return omission
+
+
+def _with_place(fault: Fault, placement: Placement, names: Sequence[str]) -> Fault:
+    sentences = [placement.right_so_far, fault.detail]
+    if placement.edit and placement.lines:
+        *others, last = [name for name in names if name in placement.names]
+        passing = (
+            f"{', '.join(others)} and {last} {'all' if others[1:] else 'both'} pass"
+            if others
+            else f"{last} passes"
+        )
+        sentences.append(f"{placement.edit.remedy}, {passing}.")
+    return fault._replace(detail=" ".join(filter(None, sentences)), lines=placement.lines)
 
 
 def _holds(
@@ -64,6 +111,21 @@ def _simple_faults(points: Sequence[Point], name: str) -> Iterator[Fault]:
         yield _shape_fault(points, name, claimed_shape, shape)
     elif factor := _constant_factor(points, name):
         yield _factor_fault(given, name, factor)
+    elif _is_reordered(points, name):
+        yield Fault("reordered", "has the right numbers in another order")
+
+
+def _is_reordered(points: Sequence[Point], name: str) -> bool:
+    """One order, read off where the fewest numbers tie, must do at every point."""
+    if name in points[0].directions or points[0].expected[name].size < 2:
+        return False
+    both = [
+        np.stack([x[name].ravel() for x in each])
+        for each in zip(*[(p.claimed, p.expected) for p in points])
+    ]
+    claimed, expected = (np.argsort(x[-1] + 0.37 * x[0]) for x in both)
+    order = claimed[np.argsort(expected)]
+    return _holds(points, name, lambda x: x.ravel()[order].reshape(x.shape))
 
 
 def _shape_fault(
@@ -108,12 +170,16 @@ def _constant_factor(points: Sequence[Point], name: str) -> float | None:
     return None
 
 
+def _noun(point: Point) -> str:
+    return point.problem.order.title() if point.problem.is_matrix else "gradient"
+
+
 def _factor_fault(given: Point, name: str, factor: float) -> Fault:
     count = abs(factor) if abs(factor) > 1 else 1 / abs(factor)
     written = f"{factor:.{6 if abs(factor - 1) > 1e-5 else 12}g}"
     if abs(factor) < 1 and np.isclose(count, round(count), rtol=1e-9):
         written += f" ({'-' * (factor < 0)}1/{count:.0f})"
-    summary = f"is {written} times the true gradient"
+    summary = f"is {written} times the true {_noun(given)}"
     for data, leaf in given.leaves.items():
         batched = data not in given.problem.names and isinstance(leaf, np.ndarray)
         if batched and np.isclose(len(leaf), count, rtol=1e-9):
@@ -123,34 +189,3 @@ def _factor_fault(given: Point, name: str, factor: float) -> Fault:
             detail = f"{len(leaf)} is the length of {data}: perhaps the derivation {slip}."
             return Fault("factor", f"{summary}; {len(leaf)} is the batch size", detail)
     return Fault("factor", summary)
-
-
-def _by_elements(points: Sequence[Point], name: str, search_finished: bool) -> Fault:
-    masks = [point.wrong_elements(name) for point in points]
-    point, its_mask = next((p, mask) for p, mask in zip(points, masks) if mask.any())
-    claimed, expected = point.as_measured(name, point.claim(name)).value, point.expected[name]
-    worst = np.argsort(
-        -np.where(its_mask, np.abs(claimed - expected), -1), axis=None, kind="stable"
-    )
-    listed = []
-    for flat in worst[: min(its_mask.sum(), 8)]:
-        place = np.unravel_index(flat, expected.shape)
-        label = f"{name}[{', '.join(map(str, place))}]" if place else name
-        label = "along a random direction it" if name in point.directions else label
-        listed.append(f"{label} is {claimed[place]:.9g}, not {expected[place]:.9g}")
-    nearby = "" if point is points[0] else "Right at the given point, but nearby "
-    wrong = np.logical_or.reduce(masks)
-    right = ~wrong & np.logical_or.reduce(
-        [np.abs(p.expected[name]) > 1e3 * p.truth(name).error for p in points]
-    )
-    few = wrong.sum() < right.sum() or (right.any() and 4 * wrong.sum() <= wrong.size)
-    if few and name not in point.directions:
-        summary = f"is wrong in {wrong.sum()} of {wrong.size} elements"
-        more = f"; and {wrong.sum() - len(listed)} more" * bool(wrong.sum() > len(listed))
-        return Fault("some_elements", summary, f"{nearby}{'; '.join(listed)}{more}.")
-    detail = f"{nearby or 'At worst, '}{'; '.join(listed[:3])}."
-    if np.allclose(claimed, expected, rtol=1e-4, atol=0):
-        detail += " That is so close that a small constant in one of the two may be the cause."
-    if not search_finished:
-        detail += " The graph is large, and the search for a missing step stopped early."
-    return Fault("unknown", "is wrong, for no known cause", detail)

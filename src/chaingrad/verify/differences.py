@@ -27,7 +27,7 @@ def as_scalar(result: Any) -> float:
     if array.size != 1:
         raise ValueError(
             f"f must return a scalar, but returned shape {array.shape}. Sum the result, or use "
-            "cg.check_backward for a layer."
+            "cg.check_jacobian for a Jacobian, or cg.check_backward or cg.check_layer for a layer."
         )
     return float(array.item())
 
@@ -69,8 +69,11 @@ class Differences:
 
     def along_random_directions(self) -> tuple[Array, Array, Array]:
         directions = np.array([self._direction() for _ in range(_DIRECTIONS)])
-        slopes, errors = np.transpose([self._slope(direction, 1) for direction in directions])
+        slopes, errors = np.transpose(list(map(self.along, directions)))
         return slopes, errors, directions
+
+    def along(self, direction: Array) -> tuple[float, float]:
+        return self._slope(direction, 1)
 
     def _direction(self) -> Array:
         shape = self._x.shape

@@ -2,17 +2,14 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from chaingrad.core.arrays import Array
-from chaingrad.core.node import Node
-from chaingrad.lifting.running import run_on_values
-from chaingrad.verify.arguments import Arguments, is_float
+from chaingrad.verify.arguments import is_float
 from chaingrad.verify.differences import (
     EPS,
     MOST_ELEMENTS,
@@ -22,34 +19,11 @@ from chaingrad.verify.differences import (
     symmetrized,
 )
 from chaingrad.verify.exact import Graph
-from chaingrad.verify.options import CheckOptions
+from chaingrad.verify.problem import Problem
 from chaingrad.verify.rounding import SALTS, Jittery, jittered_input, spread
 
 RTOL = 1e-8
 RESOLUTION = 1e-3  # a comparison blurrier than this cannot pass a gradient
-
-
-@dataclass
-class Problem:
-    """A function and a derivation to compare."""
-
-    function: Callable[..., Any]
-    hand: Any  # a function, or numbers worked out on paper
-    arguments: Arguments
-    names: Sequence[str]
-    options: CheckOptions
-    traced: bool = True
-
-    def f(self, leaves: dict[str, Any]) -> Any:
-        if not (given := [x for x in leaves.values() if isinstance(x, Node)]):
-            return self.arguments.call(self.function, leaves)
-        return self.arguments.call(
-            lambda *a, **k: run_on_values(self.function, a, k, given), leaves
-        )
-
-    def claims(self, leaves: dict[str, Any]) -> dict[str, Any]:
-        result = self.arguments.call(self.hand, leaves) if callable(self.hand) else self.hand
-        return self.arguments.claims(result)
 
 
 class Estimate(NamedTuple):
@@ -64,12 +38,12 @@ class Point:
         self, problem: Problem, leaves: dict[str, Any], rng: "np.random.Generator"
     ) -> None:
         self.problem, self.leaves = problem, leaves
-        self.value = as_scalar(problem.f(leaves))
+        self.value = problem.value(leaves)
         if not math.isfinite(self.value):
             raise FloatingPointError(f"f is {self.value}")
         self.given = problem.claims(leaves)
         self.claimed = {name: self.constrained(name, self.given[name]) for name in problem.names}
-        self.graph = Graph(problem.f, leaves, problem.names) if problem.traced else None
+        self.graph = Graph(problem, leaves) if problem.traced else None
         # With `directions`, `expected` holds the derivatives along them.
         self.expected: dict[str, Array] = {}
         self.directions: dict[str, Array] = {}
@@ -78,16 +52,25 @@ class Point:
             self.expected = {k: self.constrained(k, g) for k, g in self.graph.gradients().items()}
             return
         for name in problem.names:
-            f = partial(self._with_leaf, name)
-            differences = Differences(f, leaves[name], rng, name in problem.options.symmetric)
-            if leaves[name].size <= MOST_ELEMENTS:
+            differences = self.differences(name, rng)
+            if problem.is_matrix:
+                rows = [self.differences(name, rng, i) for i in range(self.shape(name)[0])]
+                both = np.array([row.per_element() for row in rows]).swapaxes(0, 1)
+                slopes, errors = both.reshape(2, *self.shape(name))
+            elif leaves[name].size <= MOST_ELEMENTS:
                 slopes, errors = differences.per_element()
             else:
                 slopes, errors, self.directions[name] = differences.along_random_directions()
             self.expected[name], self._difference_errors[name] = slopes, errors
 
-    def _with_leaf(self, name: str, x: Array) -> float:
-        return as_scalar(self.problem.f(self.leaves | {name: x}))
+    def differences(self, name: str, rng: "np.random.Generator", row: int = 0) -> Differences:
+        problem = self.problem
+
+        def f(x: Array) -> float:
+            result = problem.f(self.leaves | {name: x})
+            return as_scalar(result[row] if problem.is_matrix else result)
+
+        return Differences(f, self.leaves[name], rng, name in problem.options.symmetric)
 
     def constrained(self, name: str, gradient: Any) -> Array:
         array = np.array(gradient, np.float64)
@@ -95,7 +78,7 @@ class Point:
         return symmetrized(array) if symmetric else array
 
     def shape(self, name: str) -> tuple[int, ...]:
-        return np.shape(self.leaves[name] if name in self.leaves else self.expected[name])
+        return self.problem.shape(self.leaves[name] if name in self.leaves else self.expected[name])
 
     def claim(self, name: str) -> Estimate:
         return Estimate(self.claimed[name], self._claim_errors[name] + self._assumed_error(name))
@@ -153,9 +136,7 @@ class Point:
         if self.graph is None:
             return self._difference_errors
         problem = self.problem
-        runs = _surviving(
-            lambda salt: Graph(problem.f, self._disturbed(salt), problem.names, salt).gradients()
-        )
+        runs = _surviving(lambda salt: Graph(problem, self._disturbed(salt), salt).gradients())
         return {
             name: spread([self.constrained(name, run[name]) for run in runs], expected)
             for name, expected in self.expected.items()
@@ -194,7 +175,10 @@ class Point:
         followed = runs and all(isinstance(run[name], Jittery) for run in runs)
         if not followed and name in self.leaves and claimed.shape == self.shape(name):
             # Arithmetic outside NumPy was not jittered, so allow what would not show in f.
-            error = error + 16 * EPS * abs(self.value) / np.maximum(sizes(self.leaves[name]), 1)
+            scales = np.maximum(sizes(self.leaves[name]), 1).reshape(
+                claimed.shape[self.problem.is_matrix :]
+            )
+            error = error + 16 * EPS * abs(self.value) / scales
         return error
 
 

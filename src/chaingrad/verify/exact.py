@@ -1,13 +1,13 @@
 """The exact reference: the user's function run on Values, and differentiated."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 
 from chaingrad.core.arithmetic import stop
 from chaingrad.core.arrays import Array, Settings, Tensor
-from chaingrad.core.backward import Gradients, Pull, behind, steps_between
+from chaingrad.core.backward import Pull, behind, steps_between
 from chaingrad.core.expansion import is_exact
 from chaingrad.core.following import cannot_follow
 from chaingrad.core.guard import gradients
@@ -17,22 +17,18 @@ from chaingrad.core.record import Record
 from chaingrad.core.sites import SiteWatcher
 from chaingrad.core.value import Value, as_seed, constant, named, variable
 from chaingrad.verify.arguments import is_float
+from chaingrad.verify.problem import Problem
 from chaingrad.verify.report import NamedStep
 from chaingrad.verify.rounding import rounded
 
 
 class Graph:
-    """One traced run. `names` are leaves or named steps; `salt` disturbs its rounding."""
+    """One traced run. `salt` disturbs its rounding."""
 
     def __init__(
-        self,
-        f: Callable[[dict[str, Any]], Any],
-        leaves: dict[str, Any],
-        names: Sequence[str],
-        salt: int = 0,
-        *watchers: Watcher,
+        self, problem: Problem, leaves: dict[str, Any], salt: int = 0, *watchers: Watcher
     ) -> None:
-        self._salt = salt
+        self._salt, self._is_matrix, names = salt, problem.is_matrix, problem.names
         has_steps = any(name not in leaves for name in names)
         values = {
             name: named(
@@ -47,7 +43,7 @@ class Graph:
         }
         self.arguments = set(values.values())
         with in_mode(Mode(watchers=(_Sealed(salt), *watchers))):
-            output = f(leaves | values)
+            output = problem.f(leaves | values)
         self.output = output if isinstance(output, Value) else Value(output)
         self.step_names: dict[str, list[Node]] = {}
         for node in reversed(behind([self.output]) if has_steps else []):
@@ -59,8 +55,13 @@ class Graph:
 
     def gradients(self, pull: Pull | None = None) -> dict[str, Array]:
         """By name. A step that is named once per turn of a loop gives its gradients stacked."""
-        seeds: Gradients = {self.output: as_seed(None, self.output)}
-        found = gradients(self.steps, seeds, self._disturbed if self._salt else pull)
+        if not self._is_matrix:
+            return self._seeded(as_seed(None, self.output), pull)
+        rows = [self._seeded(unit, pull) for unit in np.eye(self.output.size)]
+        return {name: np.array([row[name].ravel() for row in rows]) for name in self.nodes_of}
+
+    def _seeded(self, seed: Array, pull: Pull | None) -> dict[str, Array]:
+        found = gradients(self.steps, {self.output: seed}, self._disturbed if self._salt else pull)
         result = {}
         for name, nodes in self.nodes_of.items():
             each = [np.zeros(data_of(n).shape) if found[n] is None else found[n] for n in nodes]

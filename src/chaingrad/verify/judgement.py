@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -9,8 +10,9 @@ import numpy as np
 from chaingrad.core.arrays import Array
 from chaingrad.core.backward import by_order
 from chaingrad.verify.diagnosis import diagnose
-from chaingrad.verify.evidence import RESOLUTION, Estimate, Point, Problem
+from chaingrad.verify.evidence import RESOLUTION, Estimate, Point
 from chaingrad.verify.nearby import points_larger, points_near, range_around
+from chaingrad.verify.problem import Problem
 from chaingrad.verify.readings import (
     is_meant_for_symmetry,
     is_symmetric,
@@ -18,6 +20,7 @@ from chaingrad.verify.readings import (
     needs_symmetry,
 )
 from chaingrad.verify.report import Fault, Finding, NamedStep, Report, Verdict
+from chaingrad.verify.sources import quoted
 
 Outcome: TypeAlias = tuple[Verdict, str, str]  # with its summary and its detail
 
@@ -36,13 +39,24 @@ def judge(problem: Problem, why_differences: str) -> Report:
     for name, outcome in outcomes.items():
         verdict, summary, detail = outcome or ("fail", faults[name].summary, faults[name].detail)
         expected = None if name in given.directions else given.expected[name][()]
-        cause = faults[name].cause if name in faults else None
+        cause, lines = (faults[name].cause, faults[name].lines) if name in faults else (None, ())
         findings.append(
-            Finding(name, verdict, cause, summary, detail, expected, given.claimed[name][()])
-        )
-    reference = "the exact gradient" if problem.traced else "finite differences"
+            Finding(
+                name, verdict, cause, summary, detail, expected, given.claimed[name][()],
+                lines, tuple(map(quoted, lines)), partial(problem.formula, name, expected),
+            )
+        )  # fmt: skip
+    reference = (
+        f"the exact {problem.order.title() if problem.is_matrix else problem.order}"
+        if problem.traced
+        else "finite differences"
+    )
     nearby = f" and {len(points) - 1} nearby" * (len(points) > 1)
     method = f"Compared with {reference} at the given point{nearby}.{why_differences}"
+    if unchecked := problem.arguments.unchecked:
+        method += (
+            f" Not checked, since f has no such argument or named step: {', '.join(unchecked)}."
+        )
     return Report(findings, method, _first_wrong(points, faults))
 
 

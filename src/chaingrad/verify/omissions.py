@@ -1,60 +1,94 @@
-"""Finding what a derivation left out: run the backward pass without it, and see if that matches."""
+"""What a derivation did to `f`'s backward pass: run that with one change, and see if it matches."""
 
 import heapq
+import itertools
 from collections.abc import Callable, Container, Iterator, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from chaingrad.core.arithmetic import add, negative, subtract
+from chaingrad.core.arithmetic import add, divide, multiply, negative, subtract
 from chaingrad.core.arrays import Array, Tensor
+from chaingrad.core.backward import propagate, steps_between
+from chaingrad.core.dispatch import TABLE
 from chaingrad.core.node import Flows, Node, conform, data_of, run_rules
+from chaingrad.core.record import Kind
 from chaingrad.core.sites import sites_of
+from chaingrad.core.structure import restore_axes, total
+from chaingrad.core.value import variable
+from chaingrad.ops.probabilities import normalized
 from chaingrad.verify.evidence import Point
 from chaingrad.verify.exact import Graph
+from chaingrad.verify.phrases import describe
 from chaingrad.verify.report import Fault
 
 SEARCH_STEPS = 1_000_000  # rules run, in all; a large step counts for several
 _ELEMENTS_PER_STEP = 2000
+_MOST_TERMS = 8
 _LONGEST_CHAIN = 24  # operations that one written-out activation may take
 
 
 class Omission(NamedTuple):
-    """Nodes are given by their place in the backward pass, which is the same at every point."""
+    """Nodes are given by their place in the backward pass, which is the same at every point.
 
-    # "cut": an edge carries nothing. "pass": an edge carries g unchanged.
-    # "skip": g goes straight from a node to an earlier one that alone determines it.
-    kind: str
-    places: frozenset[tuple[int, int]]  # (node, input position), or for "skip" (node, earlier node)
+    "term": an edge into the sum that is the result carries nothing. "cut": any other edge does.
+    "pass": an edge carries g unchanged. The others go from a node straight to an earlier one that
+    alone determines it: "skip" with g, "late" with the slope at the node's own value, and
+    "diagonal" with g p (1 − p).
+    """
+
+    kind: Literal["term", "cut", "pass", "skip", "late", "diagonal"]
+    places: frozenset[tuple[int, int]]  # (node, input position), or (node, earlier node)
 
 
 def find_omissions(points: Sequence[Point], names: Sequence[str]) -> tuple[dict[str, Fault], bool]:
     """What explains each of `names`, and whether the search ran to its end."""
-    graph = points[-1].graph  # a moved point, where fewer candidates coincide
-    if graph is None or not names:
+    problem, graph = points[0].problem, points[-1].graph  # at a moved point, fewer coincide
+    if graph is None or not names or problem.order == "hessian":
         return {}, True
     alike = [
-        (p, p.graph)
-        for p in points[::-1]
-        if p.graph and len(p.graph.steps.nodes) == len(graph.steps.nodes)
+        p for p in points[::-1] if p.graph and len(p.graph.steps.nodes) == len(graph.steps.nodes)
     ]
-    found: dict[str, Fault] = {}
+    found, scaled = dict[str, Fault](), dict[str, Fault]()
     elements = sum(np.size(x) for node in graph.steps.nodes for x in node.operands)
     passes = SEARCH_STEPS / (len(graph.steps.nodes) + elements / _ELEMENTS_PER_STEP + 10)
+    passes /= graph.output.size
     for omission in _candidates(graph):
-        matching = [name for name in names if name not in found]
-        if not matching or passes <= 0:
-            return found, not matching
-        for point, its_graph in alike:
-            gradients, passes = _without(its_graph, omission), passes - 1
-            matching = [name for name in matching if point.claims_that(name, gradients[name])]
-            if not matching:
+        # By name, how much of what the omission leaves out is there all the same.
+        shares: dict[str, float | None] = {name: None for name in names if name not in found}
+        if not shares or passes <= 0:
+            return scaled | found, not shares
+        for point in alike:
+            without, passes = _without(point.graph, omission), passes - 1  # type: ignore[arg-type]
+            fitted = {k: _share(point, k, without[k], omission, x) for k, x in shares.items()}
+            if not (shares := {name: x for name, x in fitted.items() if x is not None}):
                 break
-        if matching:
-            top = getattr(points[0].problem.function, "__name__", "")
-            found |= dict.fromkeys(matching, _describe(graph, omission, top))
-    return found, True
+        for name, share in shares.items():
+            is_telling = share == 0 or len(alike) * alike[0].expected[name].size > 2
+            if is_telling and (share == 0 or omission.kind == "term"):
+                found[name] = describe(graph, omission.kind, omission.places, share or 0, problem)
+            elif is_telling and name not in scaled:
+                scaled[name] = describe(graph, omission.kind, omission.places, share or 0, problem)
+    return scaled | found, True
+
+
+def _share(
+    point: Point, name: str, without: Array, omission: Omission, known: float | None
+) -> float | None:
+    """The gradient is linear in an edge's flow, so a wrong constant there is found by one fit."""
+    if not known and point.claims_that(name, without):
+        return 0
+    if (
+        known == 0
+        or omission.kind not in ("term", "cut")
+        or without.shape != point.claimed[name].shape
+    ):
+        return None
+    without = point.constrained(name, without)
+    part = point.expected[name] - without
+    share = known or float(np.vdot(part, point.claimed[name] - without) / np.vdot(part, part))
+    return share if np.isfinite(share) and point.claims_that(name, without + share * part) else None
 
 
 def _without(graph: Graph, omission: Omission) -> dict[str, Array]:
@@ -63,45 +97,90 @@ def _without(graph: Graph, omission: Omission) -> dict[str, Array]:
     for i, other in omission.places:
         edited.setdefault(nodes[i], []).append(other)
 
-    def pull(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
+    def pull(node: Any, g: Tensor, wanted: Container[Node | None]) -> Flows:
         if node not in edited:
             return node.flows(g, wanted)
-        if omission.kind == "skip":
-            return [(nodes[j], g) for j in edited[node]]
+        out = data_of(node)
+        if omission.kind == "late":
+            return [(nodes[j], g * _slope_at(out, nodes[j], node)) for j in edited[node]]
+        if omission.kind in ("skip", "diagonal"):
+            return [
+                (nodes[j], g if omission.kind == "skip" else g * out * (1 - out))
+                for j in edited[node]
+            ]
         # The same step, as if the edges that are left out led to constants.
         rest = SimpleNamespace(op=node.op, settings=node.settings, parents=list(node.parents))
         passed = []
         for position in edited[node]:
-            rest.parents[position] = None
+            rest.parents[position], like = None, node.operands[position]
             if omission.kind == "pass":
-                passed.append((node.parents[position], conform(g, node.operands[position])))
-        return [*run_rules(rest, g, wanted, data_of(node), node.operands), *passed]  # type: ignore[arg-type,list-item]
+                spread = (
+                    restore_axes(g, like.shape, node.settings["axes"]) + 0 * like
+                    if _picks(node)
+                    else g
+                )
+                passed.append((node.parents[position], conform(spread, like)))
+        return [*run_rules(rest, g, wanted, out, node.operands), *passed]  # type: ignore[arg-type]
 
     return graph.gradients(pull)
+
+
+def _slope_at(x: Array, start: Node, end: Node) -> Array:
+    """That of the elementwise function which leads from `start` to `end`."""
+    values: dict[Node | None, Any] = {start: variable(x)}
+    for node in steps_between([end], [start]).nodes[-2::-1]:
+        operands = [values.get(parent, data) for parent, data in zip(node.parents, node.operands)]
+        values[node] = node.op(*operands, **node.settings)  # type: ignore[misc]
+    steps = steps_between([values[end]], [values[start]])
+    slope = propagate(steps, {values[end]: np.ones_like(x)})[values[start]]
+    return np.zeros_like(x) if slope is None else slope  # type: ignore[no-any-return]
+
+
+def _picks(node: Any) -> bool:
+    """Whether it is a maximum or a minimum along axes, whose derivative is a mask."""
+    return bool(node.op.kind is Kind.REDUCTION and node.op.selects)
+
+
+def _terms(graph: Graph, place: dict[Any, int]) -> Iterator[tuple[int, int]]:
+    """The edges into the sum that the result is, through any constant factors. Newest first."""
+    waiting: list[Any] = [graph.output] if graph.output in place else []
+    while waiting:
+        node = waiting.pop(0)
+        inputs = [(i, parent) for i, parent in enumerate(node.parents) if parent in place]
+        is_sum = node.op in (add, subtract)
+        if is_sum and len(inputs) == 2:
+            yield from [(place[node], i) for i, _ in inputs[::-1]]
+        is_scaled = node.op in (multiply, negative) or (node.op is divide and inputs[0][0] == 0)
+        if is_sum or (is_scaled and len(inputs) == 1):
+            waiting += [parent for _, parent in inputs if parent.size == 1]
 
 
 def _candidates(graph: Graph) -> Iterator[Omission]:
     """First all the turns of one place in the source, since a slip inside a loop repeats."""
     nodes: Sequence[Any] = graph.steps.nodes
     place = {node: i for i, node in enumerate(nodes)}
-    singles: list[tuple[str, tuple[int, int], Any, Any]] = []  # with a role, and the node
+    for edge in itertools.islice(_terms(graph, place), _MOST_TERMS):
+        yield Omission("term", frozenset([edge]))
+    singles: list[tuple[Any, tuple[int, int], Any, Any]] = []  # with a role, and the node
     for i, node in enumerate(nodes):
         for position, parent in enumerate(node.parents):
             if parent in place and node.op.differentiates(position):
                 singles.append(("cut", (i, position), (node.op.name, position), node))
-                if node.op is not add and _broadcasts(parent.shape, node.shape):
+                if node.op is not add and (_picks(node) or _broadcasts(parent.shape, node.shape)):
                     singles.append(("pass", (i, position), (node.op.name, position), node))
-        for length, start in _chain_starts(node, place):
-            singles.append(("skip", (i, place[start]), (node.op.name, length), node))
+        for length, start, chain in _chain_starts(node, place):
+            kinds = ["skip"] * (length > 1) + _ways_to_misread(chain)
+            singles += [(kind, (i, place[start]), (node.op.name, length), node) for kind in kinds]
 
     def likelihood(single: tuple[str, tuple[int, int], Any, Any]) -> Any:
         """Paths come before factors. Chains can come to the same, as when two minus signs cancel:
         then one whole call of a function goes first, one that ends in a sum last, and else the
         shortest."""
         kind, (_, start), (_, length), node = single
-        if kind != "skip":
-            return (kind,)
-        return kind, not _is_call(nodes[start], node), node.op in (add, subtract, negative), length
+        rank = ["cut", "pass", "skip", "diagonal", "late"].index(kind)
+        if kind in ("cut", "pass"):
+            return (rank,)
+        return rank, not _is_call(nodes[start], node), node.op in (add, subtract, negative), length
 
     singles.sort(key=likelihood)
 
@@ -127,6 +206,21 @@ def _candidates(graph: Graph) -> Iterator[Omission]:
                 yield omission
 
 
+def _ways_to_misread(chain: Sequence[Any]) -> list[str]:
+    """A softmax has a Jacobian, of which the diagonal looks like a sigmoid's slope."""
+    ops = {node.op for node in chain}
+    if normalized in ops or {total, divide, TABLE[np.exp]} <= ops:
+        return ["diagonal"]
+    is_curved = any(not op.symbol and op.latex != "{0}" for op in ops)
+    is_elementwise = all(op.kind in (Kind.ELEMENTWISE, Kind.COMPOSITE) for op in ops)
+    is_elementwise = is_elementwise and all(
+        np.ndim(x) == 0 or p is not None and p.requires_grad
+        for node in chain
+        for p, x in zip(node.parents, node.operands)
+    )
+    return ["late"] * (is_curved and is_elementwise)
+
+
 def _is_call(start: Node, node: Node) -> bool:
     """Whether `node` is made inside a function of the user's, and `start` outside that call."""
     sites, outside = sites_of(node), sites_of(start)
@@ -141,12 +235,12 @@ def _broadcasts(small: tuple[int, ...], large: tuple[int, ...]) -> bool:
     return len(small) <= len(large) and all(a in (1, b) for a, b in zip(small[::-1], large[::-1]))
 
 
-def _chain_starts(node: Any, place: dict[Any, int]) -> Iterator[tuple[int, Any]]:
+def _chain_starts(node: Any, place: dict[Any, int]) -> Iterator[tuple[int, Any, list[Any]]]:
     """Earlier nodes of the same shape that `node` is a function of alone, as sigmoid is of z."""
-    frontier, current = list[int](), node
+    frontier, chain = list[int](), [node]
     by_place = {}
     for length in range(1, _LONGEST_CHAIN):
-        parents = [parent for parent in current.parents if parent in place]
+        parents = [parent for parent in chain[-1].parents if parent in place]
         if not parents:
             return
         for parent in parents:
@@ -154,49 +248,8 @@ def _chain_starts(node: Any, place: dict[Any, int]) -> Iterator[tuple[int, Any]]
                 by_place[place[parent]] = parent
                 heapq.heappush(frontier, place[parent])
         current = by_place[heapq.heappop(frontier)]
-        if not frontier and length > 1 and current.shape == node.shape:
-            yield length, current
+        if not frontier and current.shape == node.shape:
+            yield length, current, chain
         if current.name is not None:
             return
-
-
-def _describe(graph: Graph, omission: Omission, top: str) -> Fault:
-    first, second = min(omission.places)
-    node = graph.steps.nodes[first]
-    source = graph.steps.nodes[second] if omission.kind == "skip" else node.parents[second]
-    assert source is not None
-    sites, operation, is_step = sites_of(node), _operation(node), source not in graph.arguments
-    if omission.kind == "skip" and not node.scope:
-        in_helper = (
-            len(sites) > 1 and sites[0].code.co_name != top and sites_of(source)[1:] != sites[1:]
-        )
-        operation = sites[0].code.co_name if in_helper else _quoted(node)
-        sites = sites[in_helper:]
-    where = f"{sites[0]}" if sites else ""
-    if len(omission.places) > 1:
-        where += f", each of {len(omission.places)} times"
-    detail = f"The step is at {where}." if where else ""
-    if omission.kind == "cut":
-        summary = f"leaves out the path through {source.name or _quoted(source)}"
-        if source.name or node.name:
-            summary += f" into {node.name or _quoted(node)}"
-        return Fault("missing_path", summary, detail, graph.step(source if is_step else node))
-    summary = f"leaves out the derivative of {operation}"
-    if source.name:
-        summary += f" at {source.name}"
-    if node.name:
-        summary += f", the step {node.name}"
-    return Fault(
-        "missing_factor", summary, detail, graph.step(source if is_step and source.name else node)
-    )
-
-
-def _quoted(node: Any) -> str:
-    """The user's own words for a step, if they are short."""
-    text = "".join(site.expression() for site in sites_of(node)[:1])
-    return f"`{text}`" if 0 < len(text) <= 60 else _operation(node)
-
-
-def _operation(node: Any) -> str:
-    functions = [scope for scope in node.scope.chain() if not scope.is_module] if node.scope else []
-    return str(functions[0].label if functions else node.op.name)
+        chain = [*chain, current]

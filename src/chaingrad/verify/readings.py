@@ -74,9 +74,7 @@ def missing_epsilons(points: Sequence[Point], names: Sequence[str]) -> dict[str,
         matching = [name for name in names if name not in faults]
         for point in points:
             if matching:
-                graph = Graph(
-                    point.problem.f, point.leaves, point.problem.names, 0, _Without(epsilons)
-                )
+                graph = Graph(point.problem, point.leaves, 0, _Without(epsilons))
                 gradients = graph.gradients()
                 matching = [name for name in matching if point.claims_that(name, gradients[name])]
         written = " and ".join(f"{epsilon:g}".replace("e-0", "e-") for epsilon in epsilons)

@@ -1,14 +1,19 @@
 """The result of a check, as an object, as text and as HTML."""
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from chaingrad.core.arrays import Array
 
+if TYPE_CHECKING:
+    from chaingrad.formulas.formula import Formula
+
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 
+_MOST_FORMULA_LINES = 6
 _COLOURS = {"pass": "#0072b2", "fail": "#d55e00", "inconclusive": "#8a6d00"}
 
 
@@ -22,6 +27,7 @@ class Fault(NamedTuple):
     summary: str  # for the table
     detail: str = ""
     step: NamedStep | None = None  # at which it goes wrong
+    lines: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +42,8 @@ class Finding:
         detail: What there is to add.
         expected: The true gradient at the given point; None if it was not measured per element.
         claimed: What the derivation gave there.
+        lines: One to three (file, line) pairs in the derivation, one of which holds the mistake;
+            empty if that cannot be shown.
     """
 
     name: str
@@ -45,6 +53,19 @@ class Finding:
     detail: str = ""
     expected: Array | None = field(default=None, repr=False)
     claimed: Array | None = field(default=None, repr=False)
+    lines: tuple[tuple[str, int], ...] = ()
+    quoted: tuple[str, ...] = field(default=(), repr=False)  # as the lines read during the check
+    derive: "Callable[[], Formula | None] | None" = field(default=None, repr=False)
+
+    @cached_property
+    def formula(self) -> "Formula | None":
+        """The right one, or None where no short one exists."""
+        return self.derive and self.derive()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: item for key, item in vars(self).items() if key != "formula"} | {
+            "derive": None
+        }
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
@@ -74,6 +95,7 @@ class Report:
         return self.verdict == "pass"
 
     def __getitem__(self, name: str) -> Finding:
+        name = name if name in self.findings else name.removeprefix("d")
         if name not in self.findings:
             raise KeyError(f"{name!r} was not checked. These were: {', '.join(self.findings)}.")
         return self.findings[name]
@@ -81,31 +103,61 @@ class Report:
     def __iter__(self) -> Iterator[str]:
         return iter(self.findings)
 
-    def _sentences(self) -> list[str]:
-        by_detail: dict[str, list[str]] = {}
-        for name, finding in self.findings.items():
-            if finding.detail:
-                by_detail.setdefault(finding.detail, []).append(name)
-        sentences = [f"{', '.join(names)}: {detail}" for detail, names in by_detail.items()]
+    def _alike(self) -> list[list[Finding]]:
+        """Findings that have one mistake, or one remark, in common."""
+        groups: dict[object, list[Finding]] = {}
+        for finding in self.findings.values():
+            is_alone = not finding.detail and not finding.lines
+            key = finding.name if is_alone else (finding.cause, finding.detail, finding.lines)
+            groups.setdefault(key, []).append(finding)
+        return list(groups.values())
+
+    def _rows(self) -> list[tuple[str, Verdict, str]]:
+        summaries = {name: finding.summary for name, finding in self.findings.items()}
+        for first, *others in self._alike():
+            for other in others if first.cause else ():
+                if other.summary == first.summary:
+                    summaries[other.name] = f"has the same mistake as {first.name}"
+        return [(name, self.findings[name].verdict, summaries[name]) for name in self.findings]
+
+    def _paragraphs(self) -> list[list[str]]:
+        """A heading or a sentence, and then lines to set in under it."""
+        paragraphs = []
+        for group in self._alike():
+            first, names = group[0], ", ".join(finding.name for finding in group)
+            formula = first.formula.in_brief() if first.cause and first.formula else []
+            formula = formula if len(formula) <= _MOST_FORMULA_LINES else []
+            if first.lines or formula:
+                paragraphs.append(
+                    [f"{names}:", *first.quoted, *filter(None, [first.detail]), *formula]
+                )
+            elif first.detail:
+                paragraphs.append([f"{names}: {first.detail}"])
         if self.first_wrong is not None:
-            sentences.append(
-                f"Going backward, the derivation first goes wrong at {self.first_wrong}."
+            paragraphs.append(
+                [f"Going backward, the derivation first goes wrong at {self.first_wrong}."]
             )
-        return [*sentences, f"Verdict: {self.verdict}. {self.method}".strip()]
+        return [*paragraphs, [f"Verdict: {self.verdict}. {self.method}".strip()]]
 
     def __repr__(self) -> str:
-        findings = self.findings.values()
-        names, verdicts = max(map(len, self.findings)), max(len(f.verdict) for f in findings)
-        rows = [f"{f.name:{names}}  {f.verdict:{verdicts}}   {f.summary}" for f in findings]
-        return "\n".join([*rows, "", *self._sentences()])
+        rows = self._rows()
+        names, verdicts = (max(len(row[column]) for row in rows) for column in (0, 1))
+        table = [
+            f"{name:{names}}  {verdict:{verdicts}}   {summary}" for name, verdict, summary in rows
+        ]
+        return "\n".join([*table, "", *map("\n    ".join, self._paragraphs())])
 
     def _repr_html_(self) -> str:
         cell = '<td style="text-align:left;{}">{}</td>'.format
         rows = "".join(
-            f"<tr>{cell('font-family:monospace', html.escape(f.name))}"
-            f"{cell(f'font-weight:bold;color:{_COLOURS[f.verdict]}', f.verdict)}"
-            f"{cell('', html.escape(f.summary))}</tr>"
-            for f in self.findings.values()
+            f"<tr>{cell('font-family:monospace', html.escape(name))}"
+            f"{cell(f'font-weight:bold;color:{_COLOURS[verdict]}', verdict)}"
+            f"{cell('', html.escape(summary))}</tr>"
+            for name, verdict, summary in self._rows()
         )
-        paragraphs = "".join(f"<p>{html.escape(sentence)}</p>" for sentence in self._sentences())
+        block = '<pre style="white-space:pre-wrap;margin-left:2em">{}</pre>'.format
+        paragraphs = "".join(
+            f"<p>{html.escape(first)}</p>" + block(html.escape("\n".join(rest))) * bool(rest)
+            for first, *rest in self._paragraphs()
+        )
         return f'<div class="tex2jax_ignore mathjax_ignore"><table>{rows}</table>{paragraphs}</div>'
