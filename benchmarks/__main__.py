@@ -2,7 +2,16 @@ import importlib
 import subprocess
 import sys
 
-ALL = ("training", "gradients", "scalars", "loops", "operations", "checking", "features")
+ALL = (
+    "training",
+    "gradients",
+    "scalars",
+    "loops",
+    "operations",
+    "checking",
+    "coursework",
+    "features",
+)
 
 chosen = [name for name in sys.argv[1:] if name in ALL]
 if len(chosen) == 1:

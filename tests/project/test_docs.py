@@ -23,7 +23,7 @@ BLOCK = re.compile(r"```(\w+)\n(.*?)```\n(?:```text\n(.*?)```\n)?", re.DOTALL)
 
 
 def run_block(code, namespace):
-    name = f"block{len(linecache.cache)}.py"  # reports quote the source
+    name = f"block{len(linecache.cache)}/homework.py"  # reports quote the source
     linecache.cache[name] = (len(code), None, code.splitlines(True), name)
     exec(compile(code, name, "exec"), namespace)
 

@@ -113,7 +113,14 @@ def net_gradients(params, X, Y):
 def two_layers(rng):
     shapes = {"W1": (3, 4), "b1": 4, "W2": (4, 4), "b2": 4}
     params = {name: rng.normal(size=shape) for name, shape in shapes.items()}
-    return cg.check_gradient, net_loss, net_gradients, params, rng.normal(size=(6, 3)), rng.random((6, 4))
+    return (
+        cg.check_gradient,
+        net_loss,
+        net_gradients,
+        params,
+        rng.normal(size=(6, 3)),
+        rng.random((6, 4)),
+    )
 
 
 class Network:
@@ -238,7 +245,12 @@ def lstm_step_backward(dnext_h, dnext_c, cache):
 
 def lstm(rng):
     shapes = [(3, 4), (3, 2), (3, 2), (4, 8), (2, 8), 8]
-    return cg.check_layer, lstm_step_forward, lstm_step_backward, *[rng.normal(size=s) for s in shapes]
+    return (
+        cg.check_layer,
+        lstm_step_forward,
+        lstm_step_backward,
+        *[rng.normal(size=s) for s in shapes],
+    )
 
 
 def batchnorm_forward(x, gamma, beta, eps):
@@ -286,7 +298,13 @@ def embedding_backward(dout, cache):
 
 
 def embeddings(rng):
-    return cg.check_layer, embedding_forward, embedding_backward, rng.integers(4, size=(2, 5)), rng.normal(size=(5, 3))
+    return (
+        cg.check_layer,
+        embedding_forward,
+        embedding_backward,
+        rng.integers(4, size=(2, 5)),
+        rng.normal(size=(5, 3)),
+    )
 
 
 def skipgram(center, U, target, negatives):
@@ -304,7 +322,15 @@ def skipgram(center, U, target, negatives):
 
 
 def negative_sampling(rng):
-    return cg.check_gradient, skipgram, skipgram, rng.normal(size=3), rng.normal(size=(5, 3)), 1, [0, 3, 3, 4]
+    return (
+        cg.check_gradient,
+        skipgram,
+        skipgram,
+        rng.normal(size=3),
+        rng.normal(size=(5, 3)),
+        1,
+        [0, 3, 3, 4],
+    )
 
 
 def rnn(Wxh, Whh, Why, inputs, targets):
@@ -353,7 +379,7 @@ def arm_jacobian(q, lengths):
 
 
 def robot_arm(rng):
-    return cg.check_jacobian, hand_position, arm_jacobian, rng.normal(size=2), [1.0, 0.6]
+    return cg.check_jacobian, hand_position, arm_jacobian, rng.normal(size=2), [1.3, 0.6]
 
 
 def ridge_logistic(w, X, y, lam):

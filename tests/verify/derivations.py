@@ -130,5 +130,5 @@ DERIVATIONS = {
     "overflow": wrong("nonfinite", lambda x: np.logaddexp(0, x), lambda x: np.exp(x) / (1 + np.exp(x)), x=900.0),
     "wrong slope": wrong("unknown", layer_loss, layer(lambda dW, d: dW, lambda s: 1 - s * s), **LAYER),
     "wrong at one point": wrong("unknown", np.sin, lambda x: 7.0 if x == 0 else np.cos(x), x=0.0),
-    "untraced, large, one element": wrong("unknown", opaque(lambda x: x @ x), lambda x: 2 * x * (np.arange(3000) != 7), x=R.normal(size=3000)),
+    "untraced, large, one element": wrong("some_elements", opaque(lambda x: x @ x), lambda x: 2 * x * (np.arange(3000) != 7), x=R.normal(size=3000)),
 }  # fmt: skip

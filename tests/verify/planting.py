@@ -25,7 +25,7 @@ CAUSES = {
     "term dropped": {"missing_path", "missing_factor", "term_factor"},
     "overwritten": {"overwritten"},
     "transpose dropped": {"transposed_step"},
-    "another value": {"wrong_argument", "missing_factor", "missing_path"},
+    "another value": {"wrong_argument", "missing_factor", "missing_path", "term_factor"},
     "term added": {"extra_term", "term_factor"},
     "another order": {"reordered"},
 }
@@ -46,7 +46,11 @@ def derivation_lines():
         if line.strip().startswith(("# derivation", "# end")):
             hints = line.split()[2:] if "derivation" in line else None
         elif hints is not None:
-            yield number, next(name for at, name in starts.items() if at > number and name in problems), hints
+            yield (
+                number,
+                next(name for at, name in starts.items() if at > number and name in problems),
+                hints,
+            )
 
 
 def edits(node, hints):
@@ -57,8 +61,12 @@ def edits(node, hints):
         if op in (ast.Add, ast.Sub):
             yield "sign", f"({left} {'-' if op is ast.Add else '+'} {right})"
             yield "term dropped", left
-        for kept, dropped in [(left, node.right), (right, node.left)][: {ast.Mult: 2, ast.Div: 1}.get(op, 0)]:
-            is_count = re.fullmatch(r"[\d.]+|[mN]|len\(.*|lam|reg|beta|scale|2(\.0)? [*/] \w+|lam / m", text(dropped))
+        for kept, dropped in [(left, node.right), (right, node.left)][
+            : {ast.Mult: 2, ast.Div: 1}.get(op, 0)
+        ]:
+            is_count = re.fullmatch(
+                r"[\d.]+|[mN]|len\(.*|lam|reg|beta|scale|2(\.0)? [*/] \w+|lam / m", text(dropped)
+            )
             yield "constant" if is_count else "factor dropped", kept
     elif op is ast.USub:
         yield "sign", f"({text(node.operand)})"
@@ -80,18 +88,32 @@ def edits(node, hints):
         new, _, old = hint.partition("/")
         if isinstance(getattr(node, "ctx", None), ast.Load) and text(node).replace(" ", "") == old:
             yield "another value", new
-        if new[0] == "+" and isinstance(node, ast.Assign) and new[1:] in text(node.targets[0]) + "theta" * ("grad" == text(node.targets[0])):
+        if (
+            new[0] == "+"
+            and isinstance(node, ast.Assign)
+            and new[1:] in text(node.targets[0]) + "theta" * (text(node.targets[0]) == "grad")
+        ):
             yield "term added", f"{text(node)} + 0.1 * {new[1:]}"
 
 
 def mistakes():
-    indices = {x for node in ast.walk(TREE) if isinstance(node, ast.Subscript) for x in ast.walk(node.slice)}
+    indices = {
+        x
+        for node in ast.walk(TREE)
+        if isinstance(node, ast.Subscript)
+        for x in ast.walk(node.slice)
+    }
     nodes = [x for x in ast.walk(TREE) if isinstance(x, ast.expr | ast.stmt) and x not in indices]
     for number, problem, hints in derivation_lines():
         line = LINES[number - 1]
         for node in [x for x in nodes if x.lineno == x.end_lineno == number]:
             for kind, new in edits(node, hints):
-                yield Mistake(problem, kind, number, line[: node.col_offset] + new + line[node.end_col_offset :])
+                yield Mistake(
+                    problem,
+                    kind,
+                    number,
+                    line[: node.col_offset] + new + line[node.end_col_offset :],
+                )
 
 
 def check(module, problem):
@@ -102,7 +124,9 @@ def check(module, problem):
 def planted(mistake, folder):
     """The coursework as a module with that mistake in it."""
     path = Path(folder) / f"coursework_{mistake.line}_{len(list(Path(folder).iterdir()))}.py"
-    path.write_text("\n".join([*LINES[: mistake.line - 1], mistake.text, *LINES[mistake.line :]]), "utf-8")
+    path.write_text(
+        "\n".join([*LINES[: mistake.line - 1], mistake.text, *LINES[mistake.line :]]), "utf-8"
+    )
     specification = importlib.util.spec_from_file_location(path.stem, path)
     specification.loader.exec_module(module := importlib.util.module_from_spec(specification))
     return module
@@ -120,7 +144,14 @@ def mark(mistake, folder):
     right = check(coursework, mistake.problem)
     try:
         report = check(planted(mistake, folder), mistake.problem)
-    except (ValueError, TypeError, IndexError, KeyError, AttributeError, UnboundLocalError) as error:
+    except (
+        ValueError,
+        TypeError,
+        IndexError,
+        KeyError,
+        AttributeError,
+        UnboundLocalError,
+    ) as error:
         if Path(folder) not in [Path(x).parent for x in _files(error)][-3:]:
             raise
         return None
@@ -137,8 +168,16 @@ def mark(mistake, folder):
     lines = [[line for _, line in finding.lines] for finding in wrong]
     return Mark(
         all(report[name].verdict == ("fail" if is_changed(name) else "pass") for name in report),
-        "wrong" if causes - {"unknown", *EVIDENT, *CAUSES[mistake.kind]} else "unknown" if "unknown" in causes else "right",
-        "wrong" if any(each and mistake.line not in each for each in lines) else "right" if all(lines) else "unknown",
+        "wrong"
+        if causes - {"unknown", *EVIDENT, *CAUSES[mistake.kind]}
+        else "unknown"
+        if "unknown" in causes
+        else "right",
+        "wrong"
+        if any(each and mistake.line not in each for each in lines)
+        else "right"
+        if all(lines)
+        else "unknown",
         report,
     )
 

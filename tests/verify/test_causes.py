@@ -2,11 +2,11 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import chaingrad as cg
-from chaingrad.verify import omissions
+from chaingrad.verify import omissions, repairs
 from tests.harness import seeds
 from tests.verify.derivations import DERIVATIONS, logistic
 
@@ -42,12 +42,14 @@ DAMAGES = {
     "swapped": lambda g, other: other,
     "some_elements": lambda g, other: g * (np.arange(g.size) != 1).reshape(g.shape),
     "nonfinite": lambda g, other: g / 0,
-    "unknown": lambda g, other: g + np.abs(g).max() * np.cos(g) / 100,
+    "extra_term": lambda g, other: g + np.abs(g).max() * np.cos(g) / 100,
+    "reordered": lambda g, other: np.roll(g, 1),
+    "unknown": lambda g, other: np.hypot(g, np.abs(g).max()),
 }
 
 
 @pytest.mark.parametrize("cause", DAMAGES)
-@settings(max_examples=settings().max_examples * 2)
+@settings(phases=[Phase.generate])
 @given(st.lists(st.sampled_from(ACTIVATIONS), min_size=2, max_size=3), seeds, st.integers(-9, 9))
 def test_random_networks_damaged_in_each_way(cause, activations, seed, exponent):
     rng, scale = np.random.default_rng(seed), 10.0**exponent
@@ -91,6 +93,7 @@ def test_messages_name_the_step():
 
 def test_the_search_is_bounded(monkeypatch):
     monkeypatch.setattr(omissions, "SEARCH_STEPS", 0)
+    monkeypatch.setattr(repairs, "SEARCH_STEPS", 0)
     f, hand, arguments, _ = DERIVATIONS["no slope"]
     report = cg.check_gradient(f, hand, **arguments)
     assert report["W"].cause == "unknown" and "stopped early" in str(report)

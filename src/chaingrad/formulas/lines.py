@@ -101,7 +101,7 @@ def told_apart(names: Names, taken: Sequence[Form]) -> dict[Form, Form]:
 
 def numbered(name: Form, count: int) -> Form:
     latex = f"{{{written(name, 'latex')}}}_{{{count}}}"
-    return leaf(f"{name}{str(count).translate(SUBSCRIPTS)}", latex)
+    return leaf(f"{name}{str(count).translate(SUBSCRIPTS)}", latex, kind="numbered")
 
 
 def equation(left: Form, right: Form) -> tuple[Form, Form]:

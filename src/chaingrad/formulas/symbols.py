@@ -108,7 +108,7 @@ class Symbol(Surface):
         sheet.steps_left -= 1
         if sheet.steps_left < 0:
             raise NoFormula(
-                f"it takes more than {sheet.most_steps:,} steps. Write its loops as array operations."
+                f"it takes more than {sheet.most_steps:,} steps. Write its loops with arrays."
             )
         made = _made(op, inputs, operands, settings, result)
         if type(made) in (int, Size):

@@ -122,11 +122,12 @@ def _movable(term: Term) -> Iterable[Factor]:
     lengths = axes_of(term)
     free, summed = {i for i in lengths if i >= 0}, {i: n for i, n in lengths.items() if i < 0}
     placing = [f for f in term if f.atom.op in _PLACING and f.indices[-1] >= 0 and not f.atom.batch]
+    is_plain = all(factor.atom.op is Role.DELTA for factor in placing)
     for part in components(term, summed):
         for factor in part:
             if summed.keys().isdisjoint(factor.indices):
                 yield from [factor] * (placing in ([], [factor]))
-            elif free <= axes_of(part).keys():
+            elif free <= axes_of(part).keys() and (factor in placing or is_plain):
                 yield factor
 
 

@@ -55,7 +55,7 @@ class Parts:
         for place in [place for place, old in self._found.items() if type(old) is float]:
             owner = copier(place.owner)
             put = type(owner).__setitem__ if isinstance(owner, list | dict) else object.__setattr__
-            put(owner, place.path[-1], new[place])  # type: ignore[arg-type]
+            put(owner, place.path[-1], new[place])
         return twin
 
     def __reduce__(self) -> Any:

@@ -11,19 +11,24 @@ from chaingrad.lifting.origins import package_of
 from chaingrad.verify.forms import is_number
 from chaingrad.verify.problem import Problem
 
+_LAYER = "For a layer that returns (out, cache), use cg.check_layer(forward, backward, ...)."
 _TWICE = "(value, gradient), pass it twice: cg.check_gradient({0}, {0}, ...)."
 
 
 def right_form(problem: Problem) -> str | None:
     """From what `f` and `hand` return, once a check has gone wrong."""
     f, hand, arguments = problem.users_f, problem.users_hand, problem.arguments
+    if problem.layer is f and callable(hand):  # check_backward
+        result = _result(f, problem)
+        has_cache = isinstance(result, tuple) and isinstance(result[-1], tuple | list | dict)
+        return _LAYER if has_cache else None
     if (problem.function is not f and hand != f) or problem.is_matrix or not arguments.parameters:
         return None
     value, claim = (_result(function, problem) for function in (problem.function, problem.hand))
     if isinstance(value, tuple) and len(value) > 1:
         if is_number(value[0]):
             return f"f must return a scalar, not a tuple. If it returns {_TWICE.format('f')}"
-        return "f returned a tuple. For (out, cache), use cg.check_layer(forward, backward, ...)."
+        return _LAYER
     if not is_number(value):
         return None
     first = next(iter(arguments.leaves.values()), 0)
@@ -36,7 +41,7 @@ def right_form(problem: Problem) -> str | None:
         own = {key for place in places for key in place.path if isinstance(key, str)}  # type: ignore[attr-defined]
         if any(key in own or f"{key}"[1:] in own for key in claim):
             names = ", ".join(getattr(x, "__qualname__", "f") for x in (f, hand))
-            return f"For an object's own arrays, pass the object: cg.check_gradient({names}, model, ...)."
+            return f"Pass the object itself: cg.check_gradient({names}, model, ...)."
     return None
 
 

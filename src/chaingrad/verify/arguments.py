@@ -203,7 +203,9 @@ def _without_d(key: Any, keys: Sequence[Any]) -> Any:
 
 def unknown_name(name: str, known: Iterable[str]) -> ValueError:
     known = list(known)
-    close = difflib.get_close_matches(name, known, 1)
+    close = [x for x in known if x.lower() == name.lower()] or difflib.get_close_matches(
+        name, known, 1
+    )
     return ValueError(
         f"{name!r} is not an argument, a key of one or a named step."
         + (f" Did you mean {close[0]!r}?" if close else "")

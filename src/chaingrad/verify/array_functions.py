@@ -1,4 +1,4 @@
-"""Checks of functions that return arrays: layers, Jacobians, Hessians and the engine's own rules."""
+"""Checks of functions that return arrays: layers, Jacobians, Hessians and the engine's rules."""
 
 import dataclasses
 from collections.abc import Callable
@@ -46,7 +46,7 @@ def check_layer(
     options: CheckOptions | None = None,
     **kwargs: Any,
 ) -> Report:
-    """Check a layer: `forward` gives `(*outputs, cache)`, and `backward` takes `(*upstream, cache)`.
+    """Check a layer: `forward` gives `(*outputs, cache)`; `backward` takes `(*upstream, cache)`.
 
     Examples:
         >>> def forward(x, W):

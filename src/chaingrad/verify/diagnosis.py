@@ -1,5 +1,6 @@
 """Why a claimed gradient is wrong. A cause is named only if it holds at every point."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
@@ -13,15 +14,21 @@ from chaingrad.verify.omissions import find_omissions
 from chaingrad.verify.placing import Placement, place
 from chaingrad.verify.report import Fault
 
+# An edit shows these best: a contribution that was overwritten also looks like one left out.
+_SETTLED = ("overwritten", "extra_term", "transposed_step", "reordered")
 _WHOLE = ("sign", "transposed", "factor", "shape", "missing_sum", "nonfinite")
 
 
 def diagnose(points: Sequence[Point], names: Sequence[str]) -> dict[str, Fault]:
     """Three kinds of evidence: the numbers, `f`'s backward pass changed, and `hand` changed."""
     simple = {name: next(_simple_faults(points, name), None) for name in names}
-    omissions, is_finished = find_omissions(points, [name for name in names if not simple[name]])
-    causes = {name: fault and fault.cause for name, fault in simple.items()}
-    placed, is_complete = place(points, {k: x for k, x in causes.items() if x != "nonfinite"})
+    others = [name for name in names if not simple[name]]
+    search = functools.cache(lambda: find_omissions(points, others))
+    causes = {k: x and x.cause for k, x in simple.items() if not x or x.cause != "nonfinite"}
+    placed, is_complete = place(points, causes, lambda: len(search()[0]) == len(others))
+    edits = [placed[name].edit if name in placed else None for name in others]
+    is_settled = all(edit and edit.cause in _SETTLED for edit in edits)
+    omissions, is_finished = ({}, True) if is_settled else search()
     faults = {}
     for name in names:
         placement = placed.get(name)
@@ -43,15 +50,10 @@ def _fault_of(edit: Edit | None) -> Fault | None:
 
 
 def _likelier(omission: Fault | None, by_edit: Fault | None) -> Fault | None:
-    """A contribution that was computed and then overwritten looks like one that was left out."""
     if omission is None or by_edit is None:
         return omission or by_edit
-    if (
-        by_edit.cause in ("overwritten", "extra_term")
-        or by_edit.cause == omission.cause == "wrong_argument"
-    ):
-        return by_edit._replace(step=omission.step)
-    return omission
+    is_plainer = by_edit.cause in _SETTLED or by_edit.cause == omission.cause == "wrong_argument"
+    return by_edit._replace(step=omission.step) if is_plainer else omission
 
 
 def _with_place(fault: Fault, placement: Placement, names: Sequence[str]) -> Fault:

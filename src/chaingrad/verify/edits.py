@@ -2,7 +2,8 @@
 
 import ast
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from chaingrad.verify.observing import Observation, Seen, Statement
@@ -12,6 +13,7 @@ _PRODUCTS = ("dot", "matmul", "outer")
 _FLATTENING = ("ravel", "flatten", "reshape")
 _FLIPPED: dict[type, type] = {ast.Gt: ast.Lt, ast.GtE: ast.LtE, ast.Eq: ast.NotEq}
 _FLIPPED |= {after: before for before, after in _FLIPPED.items()}
+_SLOPES = ["1 - {0}", "{0} * (1 - {0})", "1 - {0} ** 2", "{0} > 0"]
 _NO_FLOAT = Seen("", ())
 
 
@@ -41,6 +43,10 @@ def _instead(cause: str | None, old: Any, new: str, summary: str = "", *more: An
     return Edit(cause, (old, *more), new, summary, f"With {shown(said)} in place of {shown(old)}")
 
 
+def _key(node: ast.Subscript) -> str:
+    return code(ast.Subscript(ast.Name(""), node.slice))[1:-1]
+
+
 def _name_of(call: Any) -> str:
     is_call = isinstance(call, ast.Call)
     return str(getattr(call.func, "attr", getattr(call.func, "id", ""))) if is_call else ""
@@ -58,31 +64,30 @@ class Edits:
     def _seen(self, node: ast.AST) -> Seen:
         return self._observation.seen.get(node, _NO_FLOAT)
 
-    def _is_in_sum(self, node: Any) -> bool:
-        parent = self._parents[node]
-        return isinstance(getattr(parent, "op", None), ast.Add | ast.Sub)
+    @cached_property
+    def _terms(self) -> list[Any]:
+        """What a constant or a factor could be missing from. One factor stands for its product."""
+        terms = []
+        for node in self._nodes:
+            parent, kind = self._parents[node], self._seen(node).kind
+            is_number = isinstance(node, ast.Constant) and type(node.value) in (int, float)
+            is_sum = isinstance(getattr(parent, "op", None), ast.Add | ast.Sub)
+            is_summed = isinstance(parent, ast.AugAssign) or (
+                is_sum and self._seen(parent).kind == "f"
+            )
+            is_factor = isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Attribute | ast.Subscript)
+            is_factor = is_factor or _name_of(parent) in _PRODUCTS
+            has_own_line = node.lineno != getattr(parent, "lineno", 0) if kind == "f" else False
+            if (is_summed and (is_number or kind in ("f", "b", "i"))) or (
+                kind == "f" and (not is_factor or has_own_line)
+            ):
+                terms.append(node)
+        return terms
 
     def scalings(self) -> Iterator[Edit]:
         """A term's constant is found by a fit. Where it is 0, the term should not be there."""
-        for node in self._nodes:
-            parent = self._parents[node]
-            is_number = isinstance(node, ast.Constant) and type(node.value) in (int, float)
-            is_sum_of_floats = self._is_in_sum(node) and (
-                node is self._root or self._seen(parent).kind == "f"
-            )
-            if self._seen(node).kind == "f":
-                # One factor stands for its whole product, unless a line of its own holds it.
-                is_factor = isinstance(
-                    parent, ast.BinOp | ast.UnaryOp | ast.Attribute | ast.Subscript
-                )
-                is_factor = is_factor or _name_of(parent) in (*_PRODUCTS, "sum", "mean")
-                is_term = (
-                    is_sum_of_floats or not is_factor or node.lineno != getattr(parent, "lineno", 0)
-                )
-            else:
-                is_term = is_sum_of_floats and (is_number or self._seen(node).kind in ("b", "i"))
-            if is_term:
-                yield Edit("term_factor", (node,), f"_cg_value * ({code(node)})")
+        for node in self._terms:
+            yield Edit("term_factor", (node,), f"_cg_value * ({code(node)})")
 
     def accumulations(self) -> Iterator[Edit]:
         node = self._statement.node
@@ -104,12 +109,12 @@ class Edits:
             if isinstance(target, ast.Name) and self._statement.count > 1:
                 first = f"try: {place} = {place} + ({value})\nexcept NameError: {place} = {value}"
                 yield Edit("overwritten", (node,), first, summary, "With += in place of =")
-        if isinstance(target, ast.Subscript):
+        key = ast.walk(target.slice) if isinstance(target, ast.Subscript) else ()
+        if any(self._seen(x).shape or isinstance(x, ast.List) for x in key):
             function = "subtract" if isinstance(getattr(node, "op", None), ast.Sub) else "add"
-            key = f"_cg_np.s_[{code(target.slice)}]"
             summary = f"counts a repeated index in {shown(target)} only once"
             remedy = f"With np.{function}.at({code(target.value)}, ...)"
-            text = f"_cg_np.{function}.at({code(target.value)}, {key}, {value})"
+            text = f"_cg_np.{function}.at({code(target.value)}, _cg_np.s_[{_key(target)}], {value})"
             yield Edit("overwritten", (node,), text, summary, remedy)
         if isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add):
             summary = f"adds to what {shown(target)} held before"
@@ -120,12 +125,12 @@ class Edits:
     def copies(self) -> Iterator[Edit]:
         """An array that is changed under one name, and then read under another."""
         node, root = self._statement.node, self._root
-        if isinstance(node, ast.Assign) and isinstance(
-            root, ast.Name | ast.Attribute | ast.Subscript
-        ):
-            if self._seen(root).kind == "f" and self._seen(root).shape:
-                summary = f"changes {shown(root)}, under the name {shown(node.targets[0])}, before reading it"
-                yield _instead("wrong_argument", root, f"({code(root)}).copy()", summary)
+        is_alias = (
+            isinstance(root, ast.Name | ast.Attribute | ast.Subscript) and root in self._floats
+        )
+        if isinstance(node, ast.Assign) and is_alias and self._seen(root).shape:
+            summary = f"changes {shown(root)}, through {shown(node.targets[0])}, before reading it"
+            yield _instead("wrong_argument", root, f"({code(root)}).copy()", summary)
         statement, target = self._statement, self._statement.target
         if statement.subject and statement.values:
             is_in_place = isinstance(node, ast.AugAssign) or statement.whole is not target
@@ -175,8 +180,10 @@ class Edits:
             if _name_of(node) in _FLATTENING and self._seen(node).kind == "f":
                 arguments = [x for x in node.args if not isinstance(getattr(x, "value", 0), str)]
                 for order in "CF":
-                    call = f"{code(node.func)}({code(arguments)}{', ' * bool(arguments)}order={order!r})"
-                    yield _instead("reordered", node, call, summary)
+                    call = ast.Call(
+                        node.func, arguments, [ast.keyword("order", ast.Constant(order))]
+                    )
+                    yield _instead("reordered", node, code(call), summary)
                 inner = (
                     node.func.value
                     if self._seen(getattr(node.func, "value", node)).shape
@@ -226,26 +233,68 @@ class Edits:
     def _others(self, node: Any) -> Iterator[str]:
         seen, scope, text = self._seen(node), self._statement.scope, code(node)
         if isinstance(node, ast.Call):
-            yield from [code(x) for x in node.args[:1] if self._seen(x)[:2] == seen[:2]]
+            yield from [
+                code(x) for x in node.args if self._seen(x)[:2] == seen[:2] and not node.args[1:]
+            ]
             return
-        yield from [name for name, its in scope.items() if its[:2] == seen[:2] and name != text]
+        yield from [name for name, its in scope.items() if its.is_like(seen) and name != text]
         if isinstance(node, ast.Subscript):
             whole = self._seen(node.value)
             for name, its in scope.items():
                 if name != code(node.value) and (
                     its.kind == whole.kind == "[" or its[:2] == whole[:2]
                 ):
-                    yield f"{name}[{code(node.slice)}]"
+                    yield f"{name}[{_key(node)}]"
         if seen.kind == "f" and seen.shape:
             yield from [f"{function}({text})" for function in self._observation.activations]
 
-    def factors(self) -> Iterator[Edit]:
-        """What was computed, and then never used."""
-        root = self._root
-        for name in self._observation.unused(self._statement) if root in self._floats else ():
-            summary = f"never uses {name}"
-            yield _instead("missing_factor", root, f"({code(root)}) * {name}", summary)
-            yield _instead("missing_path", root, f"({code(root)}) + {name}", summary)
+    def unused(self) -> Iterator[Edit]:
+        """What was computed, and then never read."""
+        for name in self._observation.unused(self._statement):
+            yield from self._with(self._terms[:1], name, ["{0}"], f"never uses {name}")
+
+    def missing(self) -> Iterator[Edit]:
+        """Any variable, or a slope that is made of it, as a further factor or term."""
+        reads = [
+            x for x in self._observation.parts_read(self._statement) if self._seen(x).kind == "f"
+        ]
+        names = [
+            name
+            for name, seen in self._statement.scope.items()
+            if seen.kind in ("f", "b") or (seen.kind == "i" and seen.shape)
+        ]
+        for name in dict.fromkeys([*names, *map(code, reads)]):
+            is_array = self._statement.scope.get(name, Seen("f", (0,))).shape
+            slopes = [f"{function}({{0}})" for function in self._observation.activations]
+            yield from self._with(self._terms, name, ["{0}", *[*_SLOPES, *slopes] * bool(is_array)])
+
+    def _with(
+        self, terms: Sequence[Any], name: str, factors: Sequence[str], summary: str = ""
+    ) -> Iterator[Edit]:
+        shape = self._statement.scope.get(name, _NO_FLOAT).shape
+        for term in terms:
+            its, text = self._seen(term).shape, f"({code(term)})"
+            if any(m != n and 1 not in (m, n) for m, n in zip(shape[::-1], its[::-1])):
+                continue
+            for factor in [template.format(name) for template in factors]:
+                said = summary or f"lacks the factor {shown(factor.replace('_cg_np', 'np'))}"
+                if isinstance(term, ast.Constant):  # that is another formula altogether
+                    yield _instead(None, term, f"{text} * ({factor})".removeprefix("(1) * "))
+                else:
+                    yield _instead("missing_factor", term, f"{text} * ({factor})", said)
+            yield _instead(
+                "missing_factor",
+                term,
+                f"{text} / {name}",
+                summary or f"does not divide by {shown(name)}",
+            )
+        factors_too = [
+            x for x in self._floats if isinstance(x, ast.Name | ast.Subscript) and not summary
+        ]
+        for term in dict.fromkeys([*terms, *factors_too]):
+            for sign in "+-" if not shape or self._seen(term).shape in ((), shape) else "":
+                said = summary or f"lacks the term {shown(name)}"
+                yield _instead("missing_path", term, f"{code(term)} {sign} {name}", said)
 
     def indices(self) -> Iterator[Edit]:
         """Off by one, or along the wrong axis."""
@@ -294,7 +343,8 @@ class Edits:
                         )
                 yield from [_instead(None, node, text) for text in texts]
             elif isinstance(node, ast.Name | ast.Call | ast.Subscript):
-                if other := {"sin": "cos", "cos": "sin"}.get(_name_of(node)):
+                other = {"sin": "cos", "cos": "sin"}.get(_name_of(node))
+                if other and isinstance(node, ast.Call):
                     for sign in ("", "-"):
                         yield _instead(None, node, f"{sign}_cg_np.{other}({code(node.args)})")
                 yield _instead(None, node, f"{code(node)} ** 2")

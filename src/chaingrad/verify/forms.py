@@ -72,8 +72,12 @@ def _before_cache(result: Any) -> tuple[Any, ...]:
     return result[:-1]
 
 
+def _parts_of(result: Any) -> tuple[list[Any], Tree]:
+    return (take_apart_each if isinstance(result, tuple | list) else take_apart)(result)
+
+
 def weights_for(result: Any, seed: int) -> tuple[list[Any], list[Any], Tree]:
-    parts, tree = (take_apart_each if isinstance(result, tuple | list) else take_apart)(result)
+    parts, tree = _parts_of(result)
     rng = np.random.default_rng([seed, 1])
     return parts, [rng.standard_normal(np.shape(part))[()] for part in parts], tree
 
@@ -85,14 +89,15 @@ def weighted(f: Function, seed: int, /, *args: Any, **kwargs: Any) -> Any:
 
 def weighted_by(f: Function, count: int, /, *args: Any) -> Any:
     """The same, with the weights as further arguments after the first `count`."""
-    parts, _, _ = weights_for(result_of(f, *args[:count]), 0)
+    parts, _ = _parts_of(result_of(f, *args[:count]))
     return sum(np.sum(part * weight) for part, weight in zip(parts, args[count:]))
 
 
 def from_arguments(
     forward: Function, backward: Function, seed: int, /, *args: Any, **kwargs: Any
 ) -> Any:
-    _, weights, tree = weights_for(forward(*copy.deepcopy(args), **kwargs), seed)
+    result = forward(*copy.deepcopy(args), **kwargs)
+    _, weights, tree = weights_for(result, seed)
     return backward(tree.build(weights), *args, **kwargs)
 
 

@@ -3,6 +3,7 @@
 import ast
 import copy
 import sys
+import traceback
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,6 +30,9 @@ class Seen(NamedTuple):
     shape: Shape
     is_argument: bool = False  # it is, or is a view of, an array that the derivation was given
 
+    def is_like(self, other: "Seen") -> bool:
+        return self.shape == other.shape and {self.kind, other.kind} <= {"f", "b"}
+
 
 @dataclass(eq=False)
 class Statement:
@@ -40,6 +44,7 @@ class Statement:
     subject: str = ""  # code for what it has just set; empty if it returns that
     count: int = 0
     first_run: int = 0
+    depth: int = 0  # of the stack, so that a helper's statement has more than its caller's
     sets_argument: bool = False
     scope: dict[str, Seen] = field(default_factory=dict)
     values: list[Array] = field(default_factory=list)  # of its subject, the first and last time
@@ -84,11 +89,11 @@ class Observation:
         self._run = Rewritten(problem, self._watched, self._hooks(self._see, self._did))
         self.claims = self._run.claims(leaves)
         ran = sorted([x for x in self._all if x.count], key=lambda x: x.first_run)
-        self.statements = [
+        self.statements = [  # a line of f's may hold a gradient too, as in `return J, X.T @ error`
             x
             for x in ran
             if (x.owner.co_filename, x.node.lineno) not in lines_of_f
-            or isinstance(x.expressions[0], ast.Tuple)  # as in `return J, X.T @ error`
+            or (problem.users_f is problem.users_hand and isinstance(x.expressions[0], ast.Tuple))
         ]
 
     # Watching
@@ -117,7 +122,7 @@ class Observation:
                     loop.test = ast.copy_location(
                         ast.BoolOp(ast.And(), [parsed("_cg_turn()", loop.test), loop.test]),
                         loop.test,
-                    )  # type: ignore[list-item]
+                    )
                 self.parents |= {
                     c: p for p in ast.walk(definition) for c in ast.iter_child_nodes(p)
                 }
@@ -190,6 +195,7 @@ class Observation:
         if statement.count <= 2:  # the second time, what the loop sets later is there too
             statement.first_run = statement.first_run or sum(x.count for x in self._all)
             found = {name: self._described(x) for name, x in _within(sys._getframe(1).f_locals)}  # noqa: SLF001
+            statement.depth = sum(1 for _ in traceback.walk_stack(None))
             statement.sets_argument = any(
                 x.is_argument for x in filter(None, [self._described(value)])
             )
@@ -209,6 +215,16 @@ class Observation:
             if isinstance(x.func, ast.Name) and self.seen[x][:2] == self.seen.get(x.args[0], ())[:2]
         ]
         return ["_cg_np.tanh", "_cg_np.exp", *list(dict.fromkeys(names))[:4]]
+
+    def parts_read(self, statement: Statement) -> list[ast.expr]:
+        """Such as `dout[i, j]` or `zs[-1]`, anywhere in the statement's function."""
+        nodes = [
+            x
+            for each in self.statements
+            if each.owner is statement.owner
+            for x in ast.walk(each.expressions[0])
+        ]
+        return [x for x in nodes if isinstance(x, ast.Subscript)]
 
     def unused(self, statement: Statement) -> list[str]:
         names = [x for x in ast.walk(self._definitions[statement.owner]) if isinstance(x, ast.Name)]
@@ -255,7 +271,7 @@ def numbers(value: Any) -> Array | None:
 
 def _other_than(value: Any) -> Any:
     kind = "f" if isinstance(value, float) else getattr(value, "dtype", np.dtype("O")).kind
-    return ~value if kind == "b" else value * 0.7 if kind == "f" else value
+    return ~value if kind == "b" else value * 0.7 + (value == 0) if kind == "f" else value
 
 
 def _call(hook: str, number: int, value: Any) -> ast.Call:

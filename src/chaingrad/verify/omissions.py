@@ -12,7 +12,7 @@ from chaingrad.core.arithmetic import add, divide, multiply, negative, subtract
 from chaingrad.core.arrays import Array, Tensor
 from chaingrad.core.backward import propagate, steps_between
 from chaingrad.core.dispatch import TABLE
-from chaingrad.core.node import Flows, Node, conform, data_of, run_rules
+from chaingrad.core.node import Node, conform, data_of, run_rules
 from chaingrad.core.record import Kind
 from chaingrad.core.sites import sites_of
 from chaingrad.core.structure import restore_axes, total
@@ -97,7 +97,7 @@ def _without(graph: Graph, omission: Omission) -> dict[str, Array]:
     for i, other in omission.places:
         edited.setdefault(nodes[i], []).append(other)
 
-    def pull(node: Any, g: Tensor, wanted: Container[Node | None]) -> Flows:
+    def pull(node: Any, g: Tensor, wanted: Container[Node | None]) -> Any:
         if node not in edited:
             return node.flows(g, wanted)
         out = data_of(node)
@@ -133,7 +133,7 @@ def _slope_at(x: Array, start: Node, end: Node) -> Array:
         values[node] = node.op(*operands, **node.settings)  # type: ignore[misc]
     steps = steps_between([values[end]], [values[start]])
     slope = propagate(steps, {values[end]: np.ones_like(x)})[values[start]]
-    return np.zeros_like(x) if slope is None else slope  # type: ignore[no-any-return]
+    return np.zeros_like(x) if slope is None else slope
 
 
 def _picks(node: Any) -> bool:
@@ -166,10 +166,12 @@ def _candidates(graph: Graph) -> Iterator[Omission]:
         for position, parent in enumerate(node.parents):
             if parent in place and node.op.differentiates(position):
                 singles.append(("cut", (i, position), (node.op.name, position), node))
-                if node.op is not add and (_picks(node) or _broadcasts(parent.shape, node.shape)):
+                if not _is_signs([node]) and (
+                    _picks(node) or _broadcasts(parent.shape, node.shape)
+                ):
                     singles.append(("pass", (i, position), (node.op.name, position), node))
         for length, start, chain in _chain_starts(node, place):
-            kinds = ["skip"] * (length > 1) + _ways_to_misread(chain)
+            kinds = ["skip"] * (length > 1 and not _is_signs(chain)) + _ways_to_misread(chain)
             singles += [(kind, (i, place[start]), (node.op.name, length), node) for kind in kinds]
 
     def likelihood(single: tuple[str, tuple[int, int], Any, Any]) -> Any:
@@ -206,6 +208,11 @@ def _candidates(graph: Graph) -> Iterator[Omission]:
                 yield omission
 
 
+def _is_signs(chain: Sequence[Any]) -> bool:
+    """To leave out the derivative of these is to get a sign wrong, which is the plainer name."""
+    return all(node.op in (add, subtract, negative) for node in chain)
+
+
 def _ways_to_misread(chain: Sequence[Any]) -> list[str]:
     """A softmax has a Jacobian, of which the diagonal looks like a sigmoid's slope."""
     ops = {node.op for node in chain}
@@ -214,7 +221,7 @@ def _ways_to_misread(chain: Sequence[Any]) -> list[str]:
     is_curved = any(not op.symbol and op.latex != "{0}" for op in ops)
     is_elementwise = all(op.kind in (Kind.ELEMENTWISE, Kind.COMPOSITE) for op in ops)
     is_elementwise = is_elementwise and all(
-        np.ndim(x) == 0 or p is not None and p.requires_grad
+        np.ndim(x) == 0 or (p is not None and p.requires_grad)
         for node in chain
         for p, x in zip(node.parents, node.operands)
     )

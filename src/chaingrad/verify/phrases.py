@@ -65,7 +65,8 @@ def describe(
             "missing_path", "uses only the diagonal of the softmax's Jacobian", detail.strip(), step
         )
     if kind == "late":
-        summary = f"takes the slope of {operation} at its result{f' {end}' * bool(end)}, not at {start or 'its input'}"
+        result = f"its result {end or ''}".strip()
+        summary = f"takes the slope of {operation} at {result}, not at {start or 'its input'}"
         return Fault("wrong_argument", summary, detail, step)
     summary = f"leaves out the derivative of {operation}" + f" at {start}" * bool(start)
     return Fault(
@@ -87,6 +88,11 @@ def _term(node: Node, graph: Graph) -> str:
     name = name_of(node, graph)
     if has_data(graph.output) and not has_data(node):
         return "the penalty's term"
+    others = [
+        x for step in behind([graph.output]) if node in set(step.parents) for x in step.parents
+    ]
+    if any(x is not None and x is not node and not has_data(x) for x in others) and has_data(node):
+        return "the data's term"
     return f"the term {name or _quoted(node)}"
 
 

@@ -2,9 +2,10 @@
 
 import ast
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -18,7 +19,12 @@ from chaingrad.verify.observing import Observation, Statement, TooLong
 from chaingrad.verify.phrases import how_far_off
 from chaingrad.verify.rewriting import parsed
 
-SEARCH_STEPS = 1_200_000  # operations of the derivation that are run, in all
+SEARCH_STEPS = 800_000  # operations of the derivation that are run, in all
+# Where several edits mend it, the cause is the first of these.
+CAUSES = [
+    "overwritten", "transposed_step", "reordered", "extra_term", "term_factor", "wrong_argument",
+    "missing_factor", "missing_path",
+]  # fmt: skip
 _TOLERANCE = 1e-6  # of a gradient's largest element
 
 
@@ -26,7 +32,6 @@ class Repair(NamedTuple):
     statement: Statement
     edit: Edit
     names: frozenset[str]  # the wrong gradients that it makes right
-    value: Any = None
 
     @property
     def line(self) -> tuple[str, int]:
@@ -111,90 +116,83 @@ class Bench:
             lambda: self.observation.rerun(statement.owner, code, point.leaves, value)
         )
 
-    def mended(
-        self, statement: Statement, code: CodeType, value: Any, points: Sequence[Point]
-    ) -> frozenset[str]:
-        """The wrong gradients that are right with this code, provided that the right ones stay so."""
-        names, others = self.failed, set(self.point.problem.names) - self.failed
-        for point in points:
-            claims = self.run(statement, code, point, value) or {}
-            names = frozenset([name for name in names if self._is_right(point, name, claims)])
-            if not names:
-                break
-            was_right = [name for name in others if self._is_right(point, name, point.given)]
-            if not all(self._is_right(point, name, claims) for name in was_right):
+    def made_right(self, point: Point, claims: dict[str, Any] | None) -> frozenset[str]:
+        """The wrong gradients that these claims have right, if the right ones have stayed so."""
+        names = frozenset(
+            [name for name in self.failed if self._is_right(point, name, claims or {})]
+        )
+        for name in set(point.problem.names) - self.failed if names else ():
+            if not self._is_right(point, name, claims or {}) and self._is_right(
+                point, name, point.given
+            ):
                 return frozenset()
         return names
 
-    def repairs(self, stages: Sequence[Sequence[Family]]) -> list[Repair]:
-        """All those of the first stage that has one for every wrong gradient."""
+    def is_conclusive(self, repair: Repair) -> bool:
+        """Another value or another factor, elsewhere, can make up for one that was left out."""
+        return repair.names == self.failed and repair.edit.cause in CAUSES[:5]
+
+    def repairs(self, families: Sequence[Family], tiers: Sequence[list[Statement]]) -> list[Repair]:
+        """Tier by tier, until each wrong gradient has one."""
         found: list[Repair] = []
-        for statements in self.suspects:
-            for families in stages:
-                for family in families:
-                    for statement in statements:
-                        for edit in family(Edits(self.observation, statement)):
-                            if self.steps_left <= 0:
-                                return found
-                            found += self._tried(statement, edit)
-                if any(repair.names == self.failed for repair in found):
+        for statements in tiers:
+            for family in families:
+                for statement in statements:
+                    for edit in family(Edits(self.observation, statement)):
+                        if self.steps_left <= 0:
+                            return found
+                        found += self._tried(statement, edit)
+                if any(map(self.is_conclusive, found)):
                     return found
             if self.failed <= frozenset().union(*[repair.names for repair in found]):
                 break
         return found
 
     def _tried(self, statement: Statement, edit: Edit) -> Iterator[Repair]:
-        if (code := self.compiled(statement, edit)) is not None:
-            for value in self._constants(statement, code) if edit.is_scaling() else [None]:
-                if names := self.mended(statement, code, value, self.points):
-                    yield Repair(
-                        statement,
-                        edit if value is None else _scaled(edit, value, self.observation),
-                        names,
-                        value,
-                    )
-                    return
+        if (code := self.compiled(statement, edit)) is None:
+            return
+        constants = self.roots(partial(self.run, statement, code, self.point), 8)
+        for value in itertools.chain(constants, (-1.0, 0.0)) if edit.is_scaling() else [None]:
+            names = self.failed
+            for point in self.points:
+                if names:
+                    names &= self.made_right(point, self.run(statement, code, point, value))
+            if names:
+                edit = edit if value is None else _scaled(edit, value, self.observation)
+                yield Repair(statement, edit, names)
+                return
 
-    def _constants(self, statement: Statement, code: CodeType) -> Iterator[float]:
-        """Those at which a secant through the error is zero. It is exact unless the term recurs."""
+    def roots(self, run: Callable[[float], Any], turns: int) -> Iterator[float]:
+        """Constants for which `run` may be right, by secants. One is enough if it is linear."""
         point = self.point
+        first, second = run(0.5), run(1.0)
+        alike = [
+            name
+            for name in sorted(self.failed)
+            if first
+            and second
+            and np.shape(first.get(name)) == point.shape(name) == np.shape(second.get(name))
+        ]
 
         def error(claims: Any, name: str) -> Array:
             claim = point.as_measured(name, Estimate(point.constrained(name, claims[name]))).value
-            return np.nan_to_num(np.ravel(claim - point.expected[name]))
+            return np.ravel(np.nan_to_num(claim - point.expected[name]))
 
-        halved = self.run(statement, code, point, 0.5)
-        alike = [
-            k
-            for k in sorted(self.failed)
-            if halved and np.shape(halved.get(k)) == point.shape(k) == point.given[k].shape
-        ]
-        name = next((k for k in alike if not np.array_equal(halved[k], point.given[k])), None)
-        if name is None:
-            return
-        (a, at_a), (b, at_b) = (0.5, error(halved, name)), (1.0, error(point.given, name))
-        size, is_linear = (
-            np.linalg.norm(at_b),
-            statement.count == 1
-            and not any(
-                isinstance(x, ast.Call | ast.Div | ast.Pow) for x in ast.walk(statement.node)
-            ),
-        )
-        for _ in range(8):
-            slope = (at_b - at_a) / (b - a)
-            c = float(b - slope @ at_b / (slope @ slope))
-            left = np.linalg.norm(at_b + (c - b) * slope)
-            if not left < 0.5 * np.linalg.norm(at_b):
-                break
-            if left < _TOLERANCE * size:
-                yield _simplest(c)
-                if at_b.size > 1:
-                    return
-            claims = self.run(statement, code, point, c)
-            if not claims or c == b:
-                break
-            (a, at_a), (b, at_b) = (b, at_b), (c, error(claims, name))
-        yield from (-1.0, 0.0) if not is_linear else ()
+        for name in [name for name in alike if not np.array_equal(first[name], second[name])][:4]:
+            a, b = 0.5, 1.0
+            at_a, at_b = error(first, name), error(second, name)
+            size = np.linalg.norm(at_b)
+            for turn in range(turns):
+                slope = (at_b - at_a) / (b - a)
+                c = float(b - slope @ at_b / (slope @ slope))
+                left = np.linalg.norm(at_b + (c - b) * slope)
+                if not left < 0.5 * np.linalg.norm(at_b):
+                    break
+                if left < _TOLERANCE * size:
+                    yield _simplest(c)
+                if turn == turns - 1 or c == b or not (claims := run(c)):
+                    break
+                (a, at_a), (b, at_b) = (b, at_b), (c, error(claims, name))
 
 
 def _simplest(c: float) -> float:

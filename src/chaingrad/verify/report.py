@@ -129,7 +129,13 @@ class Report:
             formula = formula if len(formula) <= _MOST_FORMULA_LINES else []
             if first.lines or formula:
                 paragraphs.append(
-                    [f"{names}:", *first.quoted, *filter(None, [first.detail]), *formula]
+                    [
+                        f"{names}:",
+                        *first.quoted[:1],
+                        *[f"or {line}" for line in first.quoted[1:]],
+                        *filter(None, [first.detail]),
+                        *formula,
+                    ]
                 )
             elif first.detail:
                 paragraphs.append([f"{names}: {first.detail}"])

@@ -66,7 +66,7 @@ def changed(parents: Mapping[ast.AST, ast.AST], changes: Changes) -> Iterator[No
             swap(parents[old], new, old)
 
 
-def parsed(text: str, like: ast.AST) -> ast.AST:
+def parsed(text: str, like: ast.AST) -> Any:
     """An expression or a statement, whichever `like` is. Several statements come as one."""
     if isinstance(like, ast.expr):
         return ast.parse(f"({text})", mode="eval").body
