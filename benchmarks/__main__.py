@@ -7,6 +7,7 @@ ALL = (
     "gradients",
     "scalars",
     "loops",
+    "batches",
     "operations",
     "checking",
     "coursework",

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from chaingrad import nn
     from chaingrad.formulas.derivation import derive
     from chaingrad.formulas.formula import Formula
+    from chaingrad.functional.mapping import vmap
     from chaingrad.functional.program import Program, trace
     from chaingrad.show.drawing import Drawing, draw
     from chaingrad.show.explanation import Explanation, explain
@@ -48,6 +49,7 @@ else:
         "show.flow": ("GradientFlow", "gradient_flow"),
         "formulas.derivation": ("derive",),
         "formulas.formula": ("Formula",),
+        "functional.mapping": ("vmap",),
         "functional.program": ("Program", "trace"),
         "verify.array_functions": (
             "check_backward",
@@ -80,5 +82,5 @@ __all__ = [
     "check_jacobian", "check_layer", "derive", "detect_nan", "draw", "explain", "flatten", "gelu",
     "grad", "gradcheck", "gradient_flow", "hessian", "identity", "jacobian", "jvp", "leaky_relu",
     "log_softmax", "logsumexp", "named", "nn", "no_grad", "numerical_grad", "relu", "sigmoid",
-    "softmax", "softplus", "step", "stop_gradient", "trace", "value_and_grad", "vjp",
+    "softmax", "softplus", "step", "stop_gradient", "trace", "value_and_grad", "vjp", "vmap",
 ]  # fmt: skip

@@ -9,6 +9,7 @@ RNG = np.random.default_rng(7)
 X, UPSTREAM, TARGET = (2 * RNG.normal(size=(3, 4, 3))).round(2)
 SOFT = np.array([[0.2, 0.3, 0.5], [1, 0, 0], [0, 0.5, 0.5], [0.9, 0.05, 0.05]])
 LABELS = np.array([2, 0, 1, 1])
+IMAGES, FILTERS = RNG.normal(size=(2, 5, 6, 2)).round(2), RNG.normal(size=(3, 2, 2, 3)).round(2)
 OPTIMIZERS = [
     ("SGD", {"lr": 0.1}),
     ("SGD", {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.1}),
@@ -39,6 +40,12 @@ def main():
         "labels": lambda x: F.cross_entropy(x, labels),
         "rows": lambda x: F.cross_entropy(x, soft),
         "binary": lambda x: F.binary_cross_entropy_with_logits(x, soft),
+        "mse, none": lambda x: F.mse_loss(x, target, reduction="none"),
+        "huber, sum": lambda x: F.huber_loss(x, target, reduction="sum"),
+        "labels, sum": lambda x: F.cross_entropy(x, labels, reduction="sum"),
+        "labels, none": lambda x: F.cross_entropy(x, labels, reduction="none") @ target[:, 0],
+        "binary, none": lambda x: F.binary_cross_entropy_with_logits(x, soft, reduction="none"),
+        "Embedding": lambda x: F.embedding(labels, x),
     }
     figures = {}
     for name, f in functions.items():
@@ -46,6 +53,20 @@ def main():
         y = f(x)
         y.backward(torch.tensor(UPSTREAM) if y.ndim else None)
         figures[name] = [y.tolist(), x.grad.tolist()]
+    on_images = {
+        "Conv2D": lambda x, w: F.conv2d(x, w, target[0]),
+        "Conv2D, same": lambda x, w: F.conv2d(x, w, target[0], padding="same"),
+        "Conv2D, strided": lambda x, w: F.conv2d(x, w, target[0], stride=(2, 3), padding=1),
+        "MaxPool2D": lambda x, w: F.max_pool2d(F.conv2d(x, w, target[0]).relu(), 2),
+        "MaxPool2D, overlapping": lambda x, w: F.max_pool2d(F.conv2d(x, w, target[0]), (2, 3), 1),
+        "AvgPool2D": lambda x, w: F.avg_pool2d(F.conv2d(x, w, target[0]), 3, 2),
+        "BatchNorm, images": lambda x, w: F.batch_norm(F.conv2d(x, w), None, None, training=True),
+    }
+    for name, f in on_images.items():
+        x, w = (torch.tensor(each, requires_grad=True) for each in (IMAGES, FILTERS))
+        y = f(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1)).permute(0, 2, 3, 1)
+        torch.sin(y).sum().backward()
+        figures[name] = [y.tolist(), x.grad.tolist(), w.grad.tolist()]
     for name, settings in OPTIMIZERS:
         x = torch.tensor(X, requires_grad=True)
         own = {key: value for key, value in settings.items() if key != "clip_norm"}

@@ -7,7 +7,16 @@ from numpy.testing import assert_allclose
 
 import chaingrad as cg
 from chaingrad import nn
-from tests.nn.make_torch_figures import LABELS, OPTIMIZERS, SOFT, TARGET, UPSTREAM, X
+from tests.nn.make_torch_figures import (
+    FILTERS,
+    IMAGES,
+    LABELS,
+    OPTIMIZERS,
+    SOFT,
+    TARGET,
+    UPSTREAM,
+    X,
+)
 
 FIGURES = json.loads(Path(__file__).with_name("torch_figures.json").read_text())
 DTYPES = [(np.float64, 1e-12), (np.float32, 2e-5)]
@@ -25,7 +34,19 @@ def batch_norm_after_one_batch(x):
     return layer.eval()(x)
 
 
+def embedding(x):
+    layer = nn.Embedding(4, 3)
+    layer.weight = x
+    return layer(LABELS)
+
+
 FUNCTIONS = [
+    ("Embedding", embedding),
+    ("mse, none", lambda x: nn.mse(x, TARGET, reduction="none")),
+    ("huber, sum", lambda x: nn.huber(x, TARGET, reduction="sum")),
+    ("labels, sum", lambda x: nn.softmax_cross_entropy(x, LABELS, reduction="sum")),
+    ("labels, none", lambda x: nn.cross_entropy(cg.softmax(x), LABELS, reduction="none") @ TARGET[:, 0].astype(x.dtype)),
+    ("binary, none", lambda x: nn.sigmoid_cross_entropy(x, SOFT, reduction="none")),
     ("gelu", cg.gelu), ("leaky_relu", cg.leaky_relu), ("Dense", dense),
     ("LayerNorm", nn.LayerNorm(3)), ("BatchNorm", nn.BatchNorm(3)),
     ("BatchNorm, eval", batch_norm_after_one_batch),
@@ -63,3 +84,26 @@ def test_five_steps(name, settings, dtype, tolerance):
         optimizer.step()
     assert {x.dtype, *[moment.dtype for moment in optimizer.moments]} == {np.dtype(dtype)}
     assert_allclose(x.data, FIGURES[f"{name} {settings}"], atol=10 * tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), DTYPES)
+@pytest.mark.parametrize(
+    ("name", "settings", "after"),
+    [
+        ("Conv2D", {}, []),
+        ("Conv2D, same", {"padding": "same"}, []),
+        ("Conv2D, strided", {"stride": (2, 3), "padding": 1}, []),
+        ("MaxPool2D", {"activation": "relu"}, [nn.MaxPool2D()]),
+        ("MaxPool2D, overlapping", {}, [nn.MaxPool2D((2, 3), 1)]),
+        ("AvgPool2D", {}, [nn.AvgPool2D(3, 2)]),
+        ("BatchNorm, images", {}, [nn.BatchNorm(3)]),
+    ],
+)
+def test_on_images(name, settings, after, dtype, tolerance):
+    x, layer = cg.Value(IMAGES.astype(dtype)), nn.Conv2D(2, 3, (3, 2), dtype=dtype, **settings)
+    layer.weight.data, layer.bias.data = FILTERS, TARGET[0]
+    y = nn.Sequential([layer, *after])(x)
+    np.sin(y).sum().backward()
+    for ours, theirs in zip((y.data, x.grad, layer.weight.grad), FIGURES[name], strict=True):
+        assert ours.dtype == dtype
+        assert_allclose(ours, theirs, rtol=tolerance, atol=10 * tolerance)

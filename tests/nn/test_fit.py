@@ -50,7 +50,9 @@ def state(model):
 )
 def test_recorded_and_eager_agree(loss, y, width, output, optimizer, dtype, monkeypatch):
     recordings, runner = [], steps.Runner
-    monkeypatch.setattr(steps, "Runner", lambda tape: recordings.append(tape) or runner(tape))
+    monkeypatch.setattr(
+        steps, "Runner", lambda tape, **k: recordings.append(tape) or runner(tape, **k)
+    )
     results = []
     for kind in (nn.Sequential, Eager):
         layers = [nn.Dense(3, 5, "gelu", dtype=dtype), nn.BatchNorm(5), "relu", nn.Dropout(0.2),

@@ -14,6 +14,7 @@ import scipy.stats
 import chaingrad as cg
 from chaingrad import nn
 from chaingrad.ops.products import affine, linear
+from chaingrad.ops.windows import windows
 from tests.harness import (
     Case,
     above_one,
@@ -27,7 +28,7 @@ from tests.harness import (
 )
 
 SCOPE = {
-    "np": np, "cg": cg, "nn": nn, "la": np.linalg, "math": math, "sp": scipy.special, "sl": scipy.linalg, "si": scipy.integrate,
+    "windows": windows, "np": np, "cg": cg, "nn": nn, "la": np.linalg, "math": math, "sp": scipy.special, "sl": scipy.linalg, "si": scipy.integrate,
     "stats": scipy.stats, "sd": scipy.spatial.distance, "S": scipy.sparse.csr_matrix(np.arange(6.0).reshape(2, 3)),
     "normal": scipy.stats.norm(1, 2), "normal3": scipy.stats.multivariate_normal(np.ones(3), np.eye(3) + 1),
 }  # fmt: skip
@@ -276,7 +277,15 @@ IN_A_TWIN = [
           [[(2,)]], uniform(0.3, 0.9), twin=True, keeps_float32=False),
 ]  # fmt: skip
 
-CASES = ELEMENTWISE + REDUCTIONS + SHAPES + ALGEBRA + LOSSES + MORE_NUMPY + SCIPY + IN_A_TWIN
+IMAGES = rows(
+    "nn.MaxPool2D()(x); nn.MaxPool2D((3, 2), 1)(x); nn.AvgPool2D(3, 2)(x); nn.Flatten()(x);"
+    "windows(x, size=(2, 3), stride=(2, 1))",
+    [[(2, 5, 4, 2)]],
+)
+
+CASES = (
+    IMAGES + ELEMENTWISE + REDUCTIONS + SHAPES + ALGEBRA + LOSSES + MORE_NUMPY + SCIPY + IN_A_TWIN
+)
 
 # These have no derivative, and give what NumPy gives.
 PLAIN = rows(

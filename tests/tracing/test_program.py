@@ -78,15 +78,13 @@ def test_results_share_no_memory():
     ("f", "words"),
     [
         (lambda x: x if x.sum() > 0 else -x, "branch"),
-        (lambda x: x.data, "data"), (lambda x: int(x[0]), "int"),
+        (lambda x: int(x[0]), "int"),
         (lambda x: x[x > 0], "shape depends on the data"), (np.unwrap, "unwrap"),
         (lambda x: np.where(x > 0), "where"), (lambda x: range(x.argmax()), "count"),
-        (lambda x: x.sum().backward(), "cg.grad"), (lambda x: x.grad, "cg.grad"),
         (lambda x: setattr(x, "data", 0), "arguments"),
         (lambda x: x * np.random.default_rng().random(3), "two different recordings"),
         (lambda x: x + next(COUNTER), "two different recordings"),
         (lambda x: (x, next(COUNTER)), "two different recordings"),
-        (lambda x: nn.SGD([cg.Value(1.0)]).step(), "step"),
     ],
 )  # fmt: skip
 def test_what_would_be_frozen_is_refused(f, words):

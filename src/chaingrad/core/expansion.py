@@ -19,7 +19,7 @@ class Expanding(Surface):
     """Wraps an array or a stand-in, and replaces each composite that meets it by its definition."""
 
     __slots__ = ("inner", "note")
-    _rank = 2
+    _rank = 3
 
     def __init__(self, inner: Tensor, note: Any) -> None:
         self.inner, self.note = inner, note

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from chaingrad.core.arrays import Settings, Tensor
 from chaingrad.core.node import Node
@@ -12,6 +12,12 @@ from chaingrad.core.scopes import SCOPE, Scope
 
 if TYPE_CHECKING:
     from chaingrad.core.following import Run
+
+
+class Keeper(Protocol):
+    def lend(self, node: Node, field: str) -> Tensor: ...
+    def set_gradient(self, node: Node, g: Tensor) -> Tensor: ...
+    def backward(self, result: Node, seed: Tensor) -> None: ...
 
 
 class Watcher:
@@ -25,6 +31,10 @@ class Watcher:
 
     def reading(self, node: Node, how: str) -> None:
         """A node's numbers are about to leave the graph."""
+
+    def keeper(self) -> "Keeper | None":
+        """Whoever holds the leaves' data and gradients for now, in place of the leaves."""
+        return None
 
     def assigning(self, leaf: Node, data: Tensor) -> None:
         """A leaf is about to get new data."""

@@ -167,6 +167,10 @@ def grad_of(node: Node) -> Data:
     return node._grad
 
 
+def replace_grad(node: Node, g: Data) -> None:
+    node._grad = g
+
+
 def replace_data(node: Node, array: Data) -> None:
     """Give a node new numbers, unchecked, that nobody else will write to."""
     node._array, node._loan = array, None

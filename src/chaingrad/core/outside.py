@@ -21,7 +21,7 @@ from chaingrad.core.following import (
     is_type_test_by_user,
     run_of,
 )
-from chaingrad.core.modes import MODE, Watcher
+from chaingrad.core.modes import MODE, Keeper, Watcher
 from chaingrad.core.node import Node, data_of
 from chaingrad.core.scopes import SCOPE, in_a_module
 from chaingrad.core.surface import Method, Surface
@@ -66,6 +66,12 @@ class Outside(Node, Surface):
 
     def _watchers(self) -> tuple[Watcher, ...]:
         return MODE.get().watchers
+
+    def _keeper(self) -> Keeper | None:
+        for watcher in self._watchers():
+            if keeper := watcher.keeper():
+                return keeper
+        return None
 
     def _reading(self, how: str) -> None:
         for watcher in self._watchers():

@@ -102,12 +102,13 @@ class Value(Outside):
         Leaves add up over calls; other nodes show the latest pass. A result of several
         elements needs `seed`, the gradient with respect to it.
         """
-        self._reading(".backward()")
         if not self.requires_grad:
             raise RuntimeError(
                 "This Value depends on nothing that needs a gradient: it is a constant, or was "
                 "made under no_grad, detached or unpickled."
             )
+        if keeper := self._keeper():
+            return keeper.backward(self, seed)
         nodes = behind([self])
         leaves = {node: None for node in nodes if not node.parents}
         found = gradients(Steps(nodes, leaves), {self: as_seed(seed, self)}, keep=True)
@@ -117,6 +118,8 @@ class Value(Outside):
     @property
     def data(self) -> Any:
         """The numbers, as NumPy. A leaf's can be assigned or written to."""
+        if keeper := self._keeper():
+            return keeper.lend(self, "data")
         self._reading(".data")
         return lend(self)
 
@@ -139,7 +142,8 @@ class Value(Outside):
     @property
     def grad(self) -> Any:
         """The gradient, as NumPy, shaped like `.data`. It is zero before `backward()`."""
-        self._reading(".grad")
+        if keeper := self._keeper():
+            return keeper.lend(self, "grad")
         g = self._grad
         if type(self._array) is not np.ndarray:
             return self._array.dtype.type(0 if g is None else g)
@@ -151,11 +155,17 @@ class Value(Outside):
 
     @grad.setter
     def grad(self, grad: ArrayLike | Value | None) -> None:
-        self._reading(".grad")
-        self._grad = None if grad is None else filled_like(self._array, data_of(grad), ".grad")
+        array = None if grad is None else filled_like(self._array, data_of(grad), ".grad")
+        if keeper := self._keeper():
+            keeper.set_gradient(self, grad)
+        else:
+            self._grad = array
 
     def zero_grad(self) -> None:
         """Forget the gradient, so that the next `backward()` starts from zero."""
+        if MODE.get().watchers and (keeper := self._keeper()):
+            keeper.set_gradient(self, None)
+            return
         # Freed now, a large model's memory would go back to the system at every step, and
         # faulting it in again can take as long as the step itself.
         self._spent, self._grad = self._grad, None

@@ -33,7 +33,7 @@ from chaingrad.formulas.terms import Sum, next_atom
 from chaingrad.formulas.writing import Writer
 from chaingrad.functional.linearization import Argnums
 from chaingrad.lifting.running import run_on_values
-from chaingrad.tracing.tape import Step, Tape
+from chaingrad.tracing.tape import Tape
 
 
 def derive(f: Callable[..., Any], *args: Any, argnums: Argnums = 0, order: int = 1) -> Formula:
@@ -128,17 +128,8 @@ def _through_a_tape(f: Callable[..., Any], signature: Signature) -> Symbol:
         ) from None
     if len(tape.sources) > len(tape.live):
         raise NoFormula("it draws random numbers. Call eval() on a model with dropout.")
-    symbols = dict(zip(tape.inputs, [inputs[k] for k in live]))
-    symbols |= {step: symbol(node) for step, node in tape.live.items()}
-
-    def of(x: Any) -> Any:
-        return symbols.get(x, x.example) if type(x) is Step else x
-
-    for step in tape.steps:
-        symbols[step] = made = step.op(*map(of, step.inputs), **step.settings)  # type: ignore[misc]
-        if step.name and isinstance(made, Symbol):
-            SHEET.get().name(made.expression, leaf(step.name), -1)
-    return symbol(of(tape.outputs[0]))
+    fixed = [symbol(node) for node in tape.live.values()]
+    return symbol(tape.replayed([*[inputs[k] for k in live], *fixed])[0])
 
 
 def _shrunk_shapes(signature: Signature) -> list[tuple[int, ...]]:

@@ -367,7 +367,7 @@ def _scan(op: Record, x: Symbol) -> Result:
     return Result(expression, x.shape if is_running else x.shape[:-1], np.result_type(x.dtype, int))
 
 
-@means(Kind.KERNEL, Kind.CONTRACTION, Kind.REARRANGEMENT, Kind.OPAQUE)
+@means(Kind.KERNEL, Kind.CONTRACTION, Kind.REARRANGEMENT, Kind.SCATTER, Kind.OPAQUE)
 def opaque(op: Record, *xs: Symbol, **settings: Any) -> Any:
     """Its result has sizes of its own, until they meet others."""
     if op.latex == "{0}" or op is records.identity:

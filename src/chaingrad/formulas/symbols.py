@@ -80,7 +80,7 @@ def _in_place(operation: Callable[[Any, Any], Any]) -> Any:
 
 
 class Symbol(Surface):
-    _rank = 5
+    _rank = 6
 
     def __init__(self, result: Result, dependence: Dependence, *how: Any) -> None:
         expression, self._shape, dtype = result

@@ -1,22 +1,28 @@
 """grad, jacobian and their relatives."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from chaingrad.core.arrays import Tensor, as_floats
+from chaingrad.core.arrays import Tensor, as_floats, has_nan
 from chaingrad.core.node import Node
 from chaingrad.core.value import as_seed
 from chaingrad.functional.linearization import Argnums, Linearization
 from chaingrad.nests import LEAF, Tree, take_apart, take_apart_each
+from chaingrad.tracing.batching import Batched, whole
 
+_ELEMENTS_AT_ONCE = 2**19  # of all the steps, times the unit vectors in one pass
+_FEWEST_AT_ONCE = 3
 MAX_JACOBIAN_SIZE = 2**29  # elements: 4 GiB of float64
 
+Sweep: TypeAlias = Callable[[list[Any]], list[Tensor]]
 
-def _like(f: Callable[..., Any], derivative: Callable[..., Any]) -> Callable[..., Any]:
+
+def named_like(f: Callable[..., Any], derivative: Callable[..., Any]) -> Callable[..., Any]:
     """Give `derivative` the name and signature of `f`."""
     return functools.update_wrapper(derivative, f, ("__name__",), ())
 
@@ -35,7 +41,7 @@ def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[...,
         gradient = _gradient(run)
         return run.result(), gradient
 
-    return _like(f, both)
+    return named_like(f, both)
 
 
 def _gradient(run: Linearization) -> Any:
@@ -58,7 +64,7 @@ def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
         >>> print(cg.grad(np.sin)(0.0), cg.grad(cg.grad(lambda x: x**3))(2.0))
         1.0 12.0
     """
-    return _like(f, lambda *args, **kwargs: _gradient(Linearization(f, args, kwargs, argnums)))
+    return named_like(f, lambda *args, **kwargs: _gradient(Linearization(f, args, kwargs, argnums)))
 
 
 def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
@@ -111,7 +117,7 @@ def _matched(nest: Any, tree: Tree, likes: Sequence[Any], what: str) -> list[Ten
 def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     """The function that returns every derivative of `f`, with shape `out.shape + x.shape`.
 
-    It makes a pass per output element or per input element, whichever are fewer.
+    It goes by outputs or by inputs, whichever are fewer, and takes many of them in one pass.
 
     Examples:
         >>> cg.jacobian(lambda x: [x[0] * x[1], x[1]])(np.array([2.0, 3.0]))
@@ -127,44 +133,60 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
                 f"A {rows} × {columns} Jacobian is over the limit of {MAX_JACOBIAN_SIZE:,} "
                 "elements. Use cg.jvp or cg.vjp for its product with a vector."
             )
+        at_once = _ELEMENTS_AT_ONCE // max(run.elements, 1)
         if columns + 2 < rows:  # forward mode first spends about two passes on its graph
-            by_input = _blocks(run.push, run.variables, run.outputs, -1)
+            by_input = _blocks(run.push, run.variables, run.outputs, -1, at_once)
             blocks = [[column[i] for column in by_input] for i in range(len(run.outputs))]
         else:
-            blocks = _blocks(run.pull, run.outputs, run.variables, 0)
+            blocks = _blocks(run.pull, run.outputs, run.variables, 0, at_once)
         flat = iter(run.handed_out([block for row in blocks for block in row], by_variable=True))
         return run.output_tree.build([run.input_tree.build(flat) for _ in blocks])
 
-    return _like(f, matrix)
+    return named_like(f, matrix)
 
 
 def _blocks(
-    sweep: Callable[[list[Any]], list[Tensor]],
-    starts: Sequence[Any],
-    ends: Sequence[Any],
-    axis: int,
+    sweep: Sweep, starts: Sequence[Any], ends: Sequence[Any], axis: int, at_once: int
 ) -> list[list[Tensor]]:
     """For each start and each end, the sweeps of all unit vectors, stacked along `axis`."""
     blocks = []
     for i, start in enumerate(starts):
-        sweeps = []
-        for element in range(start.size):
-            unit = np.zeros(start.size, start.dtype)
-            unit[element] = 1
-            seeds: list[Any] = [None] * len(starts)
-            seeds[i] = unit.reshape(start.shape)[()]
-            sweeps.append(sweep(seeds))
+
+        def from_start(seed: Tensor, i: int = i) -> list[Tensor]:
+            return sweep([seed if j == i else None for j in range(len(starts))])
+
+        parts = [
+            _sweeps(from_start, start, range(first, start.size)[: max(at_once, 1)], ends)
+            for first in range(0, start.size, max(at_once, 1))
+        ]
         row = []
         for j, end in enumerate(ends):
             shape = start.shape + end.shape if axis == 0 else end.shape + start.shape
             if not math.prod(shape):
                 row.append(np.zeros(shape, end.dtype))
                 continue
-            block = np.stack([each[j] for each in sweeps])
+            block = np.concatenate([part[j] for part in parts])
             block = (np.moveaxis(block, 0, axis) if axis else block).reshape(shape)
             row.append(block if isinstance(block, Node) else block[()])
         blocks.append(row)
     return blocks
+
+
+def _sweeps(
+    sweep: Callable[[Tensor], list[Tensor]], start: Any, elements: range, ends: Sequence[Any]
+) -> list[Tensor]:
+    """For each end, the sweeps of these elements' unit vectors. A NaN needs the guard of one pass."""
+    count = len(elements)
+    units = np.eye(count, start.size, elements.start, start.dtype).reshape(count, *start.shape)
+    if count >= _FEWEST_AT_ONCE:
+        with contextlib.suppress(TypeError):  # as from a user's rule that only runs on arrays
+            found = [
+                np.zeros((count, *end.shape), end.dtype) if g is None else whole(g, count)
+                for g, end in zip(sweep(Batched(units)), ends)
+            ]
+            if not any(map(has_nan, found)):
+                return found
+    return [np.stack(each) for each in zip(*[sweep(unit.copy()) for unit in units])]
 
 
 def hessian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:

@@ -1,7 +1,7 @@
 """One recorded run of a function, which can then be pulled back or pushed forward many times."""
 
 import itertools
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,17 +9,18 @@ import numpy as np
 from chaingrad.core.arithmetic import stop
 from chaingrad.core.arrays import Tensor, as_floats, as_operand
 from chaingrad.core.backward import Gradients, Steps, behind, propagate, steps_between, steps_fed_by
-from chaingrad.core.following import RUNS, run_of
+from chaingrad.core.following import RUNS, CannotFollow, run_of
 from chaingrad.core.guard import gradients, guarded
 from chaingrad.core.modes import MODE, switched
 from chaingrad.core.nans import undetected
-from chaingrad.core.node import Flows, Node, data_of, run_rules
+from chaingrad.core.node import Node, data_of
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value, constant, variable
 from chaingrad.lifting.running import run_on_values
 from chaingrad.nests import LEAF, take_apart, take_apart_each
 from chaingrad.ops.composing import floats
-from chaingrad.tracing.tape import earlier, tape_of
+from chaingrad.tracing.batching import Batched
+from chaingrad.tracing.tape import pull_values, tape_of
 
 Argnums: TypeAlias = int | Sequence[int]
 
@@ -51,7 +52,7 @@ class Linearization:
         result = run_on_values(f, args, kwargs, variables)
         self.outputs, self.output_tree = [result], LEAF
         if not isinstance(result, Value):
-            outputs, self.output_tree = take_apart(_stack_scalars(result))
+            outputs, self.output_tree = take_apart(stack_scalars(result))
             self.outputs = [x if isinstance(x, Value) else _constant(x) for x in outputs]
 
         self._born = variables[-1].order if variables else -1
@@ -102,6 +103,11 @@ class Linearization:
             for x, in_module in zip(results, plain)
         ]
 
+    @property
+    def elements(self) -> int:
+        """Of all its steps, which is about what a pass goes through."""
+        return sum([node.size for node in self._steps.nodes])
+
     def result(self) -> Any:
         """What `f` returned."""
         return self.output_tree.build(self.handed_out(self.outputs))
@@ -137,6 +143,11 @@ class Linearization:
 
     def _sweep(self, steps: Steps, seeds: Gradients, in_graph: bool) -> list[Tensor]:
         given = [g for g in seeds.values() if isinstance(g, Node)]
+        if any(type(g) is Batched for g in seeds.values()):
+            if in_graph or tape_of(seeds):
+                raise CannotFollow("A pass that is itself recorded takes one seed.")
+            with np.errstate(all="ignore"):
+                return list(propagate(steps, seeds).values())
         if tape_of((*seeds, *given)) or ((in_graph or given) and MODE.get().recording):
             found = self._on_values(steps, seeds)
         else:
@@ -147,19 +158,8 @@ class Linearization:
         """A pass that can itself be differentiated or traced."""
         if tape := tape_of([*seeds, *seeds.values()]):
             with np.errstate(all="ignore"):
-                return tape.backward_pass(steps, seeds, _pull_values)
-        return guarded(steps, seeds, _pull_values)
-
-
-def _pull_values(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
-    """Run the rules on nodes in place of arrays, so that the gradient has a graph of its own."""
-    if not any(parent in wanted for parent in node.parents):
-        return ()
-    inputs = [
-        x if parent is None else parent if data_of(parent) is x else earlier(parent, x)
-        for parent, x in zip(node.parents, node.operands)
-    ]
-    return run_rules(node, g, wanted, node, inputs)
+                return tape.backward_pass(steps, seeds)
+        return guarded(steps, seeds, pull_values)
 
 
 def _has_nodes(items: Sequence[Any]) -> bool:
@@ -206,7 +206,7 @@ def argument_positions(argnums: Argnums, count: int) -> list[int]:
     return positions
 
 
-def _stack_scalars(result: Any) -> Any:
+def stack_scalars(result: Any) -> Any:
     """A list of scalars is a vector."""
     if (
         type(result) is list

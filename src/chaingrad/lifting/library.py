@@ -206,7 +206,7 @@ class Foreign(StandIn):
     """Whatever is done to it is done to `thing`, through `call`."""
 
     __slots__ = ("__dict__", "thing")
-    _rank = 4
+    _rank = 5
     __array_priority__, __pandas_priority__ = 100, 6000
 
     def __init__(self, thing: Any) -> None:

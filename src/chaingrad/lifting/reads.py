@@ -7,6 +7,7 @@ import functools
 import io
 import itertools
 import operator
+import pickle
 import random
 import sys
 from collections.abc import Callable, Iterable
@@ -43,6 +44,7 @@ _STORES = (
     "DELETE_SUBSCR",
 )
 _CHANGING = {"at", "copyto", "fill", "fill_diagonal", "partition", "put", "shuffle", "sort"}
+_GENERATORS = {"default_rng", "RandomState", "Random", "SystemRandom", "Generator", "urandom"}
 _MOST_COPIED = 1 << 18
 _THREADS = ("threading", "_thread", "concurrent", "multiprocessing", "joblib")
 _UNCHANGING = (int, float, complex, str, bytes, type(None), np.generic, np.ufunc, np.dtype)
@@ -65,12 +67,16 @@ class Reads:
     """
 
     def __init__(
-        self, roots: Iterable[object], threads: bool = False, only_to_undo: bool = False
+        self,
+        roots: Iterable[object],
+        threads: bool = False,
+        only_to_undo: bool = False,
+        of_data: bool = True,
     ) -> None:
         self._entries: list[tuple[Callable[[Any], Any], Any, Any]] = []  # read(key) gave this
         self._holders: list[Any] = []  # arrays and containers
         self._writers: dict[int, Callable[[Any], None]] = {}  # by entry
-        self._writes = self.asks_for_types = False
+        self._writes = self.asks_for_types = self._makes_generators = False
         self._seen: dict[int, object] = {}
         self._names: set[str] = set()
         self._classes: set[type] = set()
@@ -91,15 +97,16 @@ class Reads:
             if isinstance(node, Node):
                 self._entries.append((data_of, node, data_of(node)))
         self.has_iterator = any(map(_is_used_up_by_reading, self._seen.values()))
-        self._rewinds: list[Callable[[], None]] = []
+        self._generators: list[tuple[Any, functools.partial[None]]] = []  # and what rewinds each
         if only_to_undo:
             shared = sys.modules.get("numpy.random") if "random" in self._names else None
-            self._rewinds += filter(None, map(_rewinder, [*self._seen.values(), shared]))
+            found = [(x, _rewinder(x)) for x in (*self._seen.values(), shared)]
+            self._generators = [(x, rewind) for x, rewind in found if rewind]
         self._seen, self._owners = {}, []
-        holders, self._totals = self._holders, []
+        holders, self._totals = self._holders if of_data or self._writes else [], []
         if only_to_undo and not self._writes:  # a large data set is then not worth a copy
+            self._totals = [(x, _total(x)) for x in holders if _is_large(x)]
             holders = [x for x in holders if not _is_large(x)]
-            self._totals = [(x, _total(x)) for x in self._holders if _is_large(x)]
         self._contents = [
             (x, _items(x) if isinstance(x, _CONTAINERS) else _copy(x)) for x in holders
         ]
@@ -109,6 +116,13 @@ class Reads:
             if read(key) is not seen:
                 return True
         return bool(self._contents) and not all(itertools.starmap(_is_as, self._contents))
+
+    def has_drawn(self) -> bool:
+        """Whether a random generator has moved on, or may have been made."""
+        return self._makes_generators or any(
+            pickle.dumps(rewind.args[-1]) != pickle.dumps(_rewinder(x).args[-1])  # type: ignore[union-attr]
+            for x, rewind in self._generators
+        )
 
     def undo(self) -> None:
         """Put back what has changed."""
@@ -124,7 +138,7 @@ class Reads:
         for x, before in self._contents:
             if not _is_as(x, before):
                 _put_back(x, before)
-        for rewind in self._rewinds:
+        for _, rewind in self._generators:
             rewind()
 
     def _watch_name(self, names: Any, name: str) -> None:
@@ -192,6 +206,7 @@ class Reads:
             return
         self._writes |= any(map(_writes, codes(f.__code__)))
         self.asks_for_types |= mentions_builtin(f.__code__, _ABOUT_TYPES)
+        self._makes_generators |= not names.isdisjoint(_GENERATORS)
         self._reflects |= not names.isdisjoint(_REFLECTION)
         self._names.update(
             c for code in codes(f.__code__) for c in code.co_consts if type(c) is str
@@ -221,7 +236,8 @@ class Reads:
                 if name[:2] != "__"
                 and (isinstance(item, MemberDescriptorType) or not is_foundation(kind))
             ]
-            self._owners.append((x, {*getattr(x, "__dict__", ()), *shared}))
+            names = {*getattr(x, "__dict__", ()), *shared}
+            self._owners.append((x, names.difference(getattr(type(x), "read_anew", ()))))
             if is_module(x):
                 self._watch(operator.attrgetter("training"), x)
 
@@ -282,7 +298,7 @@ def _put_back(x: Any, before: Any) -> None:
         refill(dict(zip(before[:half], before[half:])) if isinstance(x, dict) else before)
 
 
-def _rewinder(x: Any) -> Callable[[], None] | None:
+def _rewinder(x: Any) -> functools.partial[None] | None:
     """What takes a random generator, or a module of its functions, back to where it is now."""
     if type(x) is random.Random or x is random:
         return functools.partial(x.setstate, x.getstate())

@@ -60,7 +60,7 @@ class Writable(Surface):
     """`how` makes it from the store's whole array, and `key` does if it is a plain index."""
 
     __slots__ = ("_memory", "_read", "_turn", "_version", "_view", "how", "key", "store")
-    _rank = 3
+    _rank = 4
 
     def __init__(
         self,

@@ -1,7 +1,8 @@
 """Networks: layers, losses, optimisers, training and saved weights."""
 
 from chaingrad.nn.history import History
-from chaingrad.nn.layers import Dense, Dropout, Perceptron
+from chaingrad.nn.images import AvgPool2D, Conv2D, Flatten, MaxPool2D
+from chaingrad.nn.layers import Dense, Dropout, Embedding, Perceptron
 from chaingrad.nn.losses import (
     binary_cross_entropy,
     cross_entropy,
@@ -23,11 +24,16 @@ __all__ = [
     "SGD",
     "Adam",
     "AdamW",
+    "AvgPool2D",
     "BatchNorm",
+    "Conv2D",
     "Dense",
     "Dropout",
+    "Embedding",
+    "Flatten",
     "History",
     "LayerNorm",
+    "MaxPool2D",
     "Model",
     "Module",
     "Optimizer",

@@ -1,31 +1,17 @@
 """A model of built-in layers as JSON, and back. Nothing in a file is ever run."""
 
 import json
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from chaingrad.core.arrays import FLOATS
 from chaingrad.core.value import Value, constant
 from chaingrad.nn import checks
-from chaingrad.nn.layers import ACTIVATIONS, Dense, Dropout
+from chaingrad.nn.layers import ACTIVATIONS, Affine, Weighted
 from chaingrad.nn.module import Module, contents
-from chaingrad.nn.normalization import BatchNorm, LayerNorm
+from chaingrad.nn.registry import LAYERS
 
-
-class Layout(NamedTuple):
-    settings: tuple[str, ...]
-    tensors: Mapping[str, tuple[str, ...]]  # each with the settings that give its shape
-
-
-_NORM = {"weight": ("n",), "bias": ("n",)}
-LAYERS: dict[type[Module], Layout] = {
-    Dense: Layout(("n_in", "n_out"), {"weight": ("n_in", "n_out"), "bias": ("n_out",)}),
-    Dropout: Layout(("rate",), {}),
-    LayerNorm: Layout(("n", "eps"), _NORM),
-    BatchNorm: Layout(
-        ("n", "momentum", "eps"), _NORM | {"running_mean": ("n",), "running_var": ("n",)}
-    ),
-}
 MODELS: dict[str, type[Any]] = {}  # those that are a list of layers, by name
 
 
@@ -40,7 +26,7 @@ def describe(layer: Any) -> dict[str, Any] | None:
         layers = list(map(describe, layer.layers))
         return None if None in layers else {"type": kind.__name__, "layers": layers}
     settings = {setting: getattr(layer, setting) for setting in LAYERS[kind].settings}
-    if kind is Dense:
+    if isinstance(layer, Affine):
         activation = layer.activation and describe(layer.activation)
         if layer.activation is not None and (activation or {}).get("type") != "activation":
             return None
@@ -60,6 +46,10 @@ def second_places(model: Module) -> dict[str, str]:
         for name, x in [("", model), *places]
         if first.setdefault(id(x), name) != name
     }
+
+
+def _counts(setting: Any, name: str) -> tuple[int, ...]:
+    return tuple([checks.count(n, name) for n in (setting if type(setting) is list else [setting])])
 
 
 class Builder:
@@ -99,14 +89,19 @@ class Builder:
         else:
             kind = {kind.__name__: kind for kind in LAYERS}[name]
             tensors = LAYERS[kind].tensors
-            sizes = {key: checks.count(settings[key], key) for s in tensors.values() for key in s}
-            layer = kind(
-                **settings | dict.fromkeys(sizes, 1), **{"seed": 0} if kind is Dense else {}
-            )
-            vars(layer).update(sizes)
+            sizes = {
+                key: _counts(settings[key], key) for shape in tensors.values() for key in shape
+            }
+            seed = {"seed": 0} if issubclass(kind, Weighted) else {}
+            layer = kind(**settings | dict.fromkeys(sizes, 1), **seed)
+            for key, counts in sizes.items():
+                if len(counts) != np.size(getattr(layer, key)):
+                    raise ValueError(f"{key} cannot be {settings[key]}")
+                setattr(layer, key, counts if len(counts) > 1 else counts[0])
             for slot, shape in tensors.items():
                 if getattr(layer, slot) is not None:
-                    setattr(layer, slot, self._value(prefix + slot, [sizes[key] for key in shape]))
+                    lengths = [n for key in shape for n in sizes[key]]
+                    setattr(layer, slot, self._value(prefix + slot, lengths))
         return self._made.setdefault(place, layer)
 
     def _value(self, place: str, shape: list[int]) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from chaingrad.core.arrays import FLOATS, Array, as_array
 from chaingrad.core.node import data_of
 from chaingrad.nn.accuracy import Labels
-from chaingrad.nn.layers import Dense
+from chaingrad.nn.layers import Dense, Weighted
 from chaingrad.nn.module import Module
 
 
@@ -61,7 +61,8 @@ def as_inputs(model: Module, x: Any, name: str = "x") -> Array:
 
 
 def input_width(model: Module) -> int | None:
-    return next((m.n_in for _, m in model.named_modules() if isinstance(m, Dense)), None)
+    first = next((m for _, m in model.named_modules() if isinstance(m, Weighted)), None)
+    return first.n_in if isinstance(first, Dense) else None
 
 
 def as_samples(

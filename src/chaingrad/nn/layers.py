@@ -1,4 +1,4 @@
-"""Perceptron, Dense and Dropout."""
+"""Perceptron, Dense, Embedding and Dropout."""
 
 from __future__ import annotations
 
@@ -11,20 +11,21 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from chaingrad.core.arithmetic import gate
-from chaingrad.core.arrays import Array, Tensor, as_array, float_type
+from chaingrad.core.arrays import Array, Shape, Tensor, as_array, float_type
 from chaingrad.core.node import data_of
-from chaingrad.core.record import StandIn
+from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value
 from chaingrad.nn import checks
 from chaingrad.nn.module import Module
+from chaingrad.nn.registry import layer
 from chaingrad.ops.activations import gelu, identity, leaky_relu, relu, sigmoid, softplus, step
 from chaingrad.ops.probabilities import log_softmax, softmax
 from chaingrad.ops.products import affine, linear
 from chaingrad.tracing.tape import tape_of
 
 Activation: TypeAlias = str | Callable[[Any], Any] | None
-Init: TypeAlias = "str | Callable[[np.random.Generator, tuple[int, int]], ArrayLike] | None"
+Init: TypeAlias = "str | Callable[[np.random.Generator, Any], ArrayLike] | None"
 
 _FUNCTIONS: list[Any] = [
     identity, step, sigmoid, np.tanh, relu, leaky_relu, gelu, softplus, softmax, log_softmax
@@ -34,13 +35,17 @@ ACTIVATIONS["linear"] = identity
 _RECTIFIERS = (relu, leaky_relu, gelu, softplus)
 
 
-def _glorot(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
-    limit = math.sqrt(6 / sum(shape))
+def _glorot(rng: np.random.Generator, shape: Shape) -> Array:
+    limit = math.sqrt(6 / (math.prod(shape[:-2]) * sum(shape[-2:])))
     return rng.uniform(-limit, limit, shape)
 
 
-def _he(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
-    return rng.normal(0, math.sqrt(2 / shape[0]), shape)
+def _he(rng: np.random.Generator, shape: Shape) -> Array:
+    return rng.normal(0, math.sqrt(2 / math.prod(shape[:-1])), shape)
+
+
+def _standard_normal(rng: np.random.Generator, shape: Shape) -> Array:
+    return rng.standard_normal(shape)
 
 
 INITS = {"glorot": _glorot, "he": _he, "zeros": lambda rng, shape: np.zeros(shape)}
@@ -56,7 +61,7 @@ def name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def features(layer: Module, x: Any, count: int, dtype: np.dtype[Any] | None = None) -> Tensor:
+def features(owner: Module, x: Any, count: int, dtype: np.dtype[Any] | None = None) -> Tensor:
     """A layer's input, checked to have `count` features on its last axis."""
     data = data_of(x)
     if type(data) is np.ndarray and data.dtype is dtype and data.ndim and data.shape[-1] == count:
@@ -65,11 +70,11 @@ def features(layer: Module, x: Any, count: int, dtype: np.dtype[Any] | None = No
         if type(x) is list and any(isinstance(item, StandIn) for item in x):
             x = np.stack(x)
         else:
-            x = as_array(x, type(layer).__name__)
+            x = as_array(x, type(owner).__name__)
     if x.shape[-1:] != (count,):
         if count != 1 or x.ndim > 1:
             raise ValueError(
-                f"{layer._title()} expects {count} features per sample, but x has shape {x.shape}."
+                f"{owner._title()} expects {count} features per sample, but x has shape {x.shape}."
             )
         x = x.reshape(*x.shape, 1)
     return cast(x, float_type(x.dtype) if dtype is None else dtype)
@@ -97,7 +102,57 @@ class Perceptron(Module):
         return step(x @ self.weights - self.threshold)
 
 
-class Dense(Module):
+class Weighted(Module):
+    """A layer whose `weight` is drawn at random."""
+
+    def __init__(self, shape: Shape, draw: Callable[..., Any], seed: Any, dtype: DTypeLike) -> None:
+        self.weight = Value(np.zeros(shape, checks.float_dtype(dtype)), name="weight")
+        self.weight.data = draw(np.random.default_rng(seed), shape)
+        # Lets a seeded model draw again, unless these weights were seeded or have been changed.
+        self._drawn = _Draw(draw, self.weight) if seed is None else None
+
+    def _initialize(self, rng: np.random.Generator) -> None:
+        if self._drawn is not None and self._drawn.checksum == _checksum(self.weight):
+            self.weight.data = self._drawn.draw(rng, self.weight.shape)
+        self._drawn = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A user's init is often a lambda, which cannot be pickled and has done its work.
+        custom = self._drawn and self._drawn.draw not in (_glorot, _he, _standard_normal)
+        return {**vars(self), "_drawn": None} if custom else vars(self)
+
+
+class Affine(Weighted):
+    """A weight whose last axes are `(n_in, n_out)`, a bias and an activation."""
+
+    def __init__(
+        self,
+        window: Shape,
+        n_in: int,
+        n_out: int,
+        activation: Activation,
+        bias: bool,
+        init: Init,
+        seed: int | np.random.Generator | None,
+        dtype: DTypeLike,
+    ) -> None:
+        self.n_in, self.n_out = checks.count(n_in, "n_in"), checks.count(n_out, "n_out")
+        self.activation = None if activation is None else as_activation(activation)
+        if init is None:
+            init = "he" if self.activation in _RECTIFIERS else "glorot"
+        draw = init if callable(init) else checks.choice(init, INITS, "init")
+        super().__init__((*window, self.n_in, self.n_out), draw, seed, dtype)
+        self.bias = Value(np.zeros(self.n_out, self.weight.dtype), name="bias") if bias else None
+
+    def _weighted(self, x: Tensor, matrix: Tensor) -> Tensor:
+        return linear(x, matrix) if self.bias is None else affine(x, matrix, self.bias)
+
+    def _activated(self, a: Tensor) -> Tensor:
+        return a if self.activation is None else self.activation(a)
+
+
+@layer("n_in", "n_out", weight=("n_in", "n_out"), bias=("n_out",))
+class Dense(Affine):
     """`activation(x @ weight + bias)`, with `weight` of shape `(n_in, n_out)`.
 
     Args:
@@ -126,36 +181,57 @@ class Dense(Module):
         seed: int | np.random.Generator | None = None,
         dtype: DTypeLike = np.float64,
     ) -> None:
-        self.n_in, self.n_out = checks.count(n_in, "n_in"), checks.count(n_out, "n_out")
-        self.activation = None if activation is None else as_activation(activation)
-        dtype = checks.float_dtype(dtype)
-        if init is None:
-            init = "he" if self.activation in _RECTIFIERS else "glorot"
-        draw = init if callable(init) else checks.choice(init, INITS, "init")
-        self.weight = Value(np.zeros((self.n_in, self.n_out), dtype), name="weight")
-        self.bias = Value(np.zeros(self.n_out, dtype), name="bias") if bias else None
-        self.weight.data = draw(np.random.default_rng(seed), (self.n_in, self.n_out))
-        # Lets a seeded model draw again, unless these weights were seeded or have been changed.
-        self._drawn = _Draw(draw, self.weight) if seed is None else None
+        super().__init__((), n_in, n_out, activation, bias, init, seed, dtype)
 
     def forward(self, x: Tensor) -> Tensor:
-        weight = self.weight
-        x = features(self, x, self.n_in, data_of(weight).dtype)
-        a = linear(x, weight) if self.bias is None else affine(x, weight, self.bias)
-        return a if self.activation is None else self.activation(a)
+        x = features(self, x, self.n_in, data_of(self.weight).dtype)
+        return self._activated(self._weighted(x, self.weight))
 
     def _title(self) -> str:
         return f"{type(self).__name__}({self.n_in} -> {self.n_out})"
 
-    def _initialize(self, rng: np.random.Generator) -> None:
-        if self._drawn is not None and self._drawn.checksum == _checksum(self.weight):
-            self.weight.data = self._drawn.draw(rng, (self.n_in, self.n_out))
-        self._drawn = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        # A user's init is often a lambda, which cannot be pickled and has done its work.
-        custom = self._drawn is not None and self._drawn.draw not in (_glorot, _he)
-        return {**vars(self), "_drawn": None} if custom else vars(self)
+def _row_numbers(x: Tensor, n: int) -> Tensor:
+    x = np.asarray(x)
+    if (
+        wrong := ~((x >= 0) & (x < n)) | (x != np.floor(x) if x.dtype.kind == "f" else False)
+    ).any():
+        raise IndexError(
+            f"The index {x[wrong][0]} is out of range: an Embedding of {n} rows takes the whole "
+            f"numbers from 0 to {n - 1}."
+        )
+    return x.astype(np.intp, copy=False)[()]
+
+
+row_numbers = Record("indices", Kind.ELEMENTWISE, _row_numbers, None, selects=True, latex="{0}")
+
+
+@layer("n", "dim", weight=("n", "dim"))
+class Embedding(Weighted):
+    """A learned row of `dim` numbers for each index below `n`. They start standard normal.
+
+    Examples:
+        >>> nn.Embedding(100, 8)([[3, 1, 4], [1, 5, 9]]).shape
+        (2, 3, 8)
+    """
+
+    def __init__(
+        self,
+        n: int,
+        dim: int,
+        *,
+        seed: int | np.random.Generator | None = None,
+        dtype: DTypeLike = np.float64,
+    ) -> None:
+        self.n, self.dim = checks.count(n, "n"), checks.count(dim, "dim")
+        super().__init__((self.n, self.dim), _standard_normal, seed, dtype)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x if isinstance(x, StandIn) else as_array(x, "Embedding")
+        return np.take(self.weight, row_numbers(x, n=self.n), 0)
+
+    def _title(self) -> str:
+        return f"{type(self).__name__}({self.n} -> {self.dim})"
 
 
 class _Draw:
@@ -167,6 +243,7 @@ def _checksum(weight: Value) -> int:
     return zlib.crc32(np.ascontiguousarray(data_of(weight)).data)
 
 
+@layer("rate")
 class Dropout(Module):
     """In training, zeroes each element with probability `rate` and scales up the rest.
 

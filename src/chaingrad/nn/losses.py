@@ -1,6 +1,8 @@
-"""Losses. Each takes `(prediction, target)` and gives a scalar. Shapes are never broadcast."""
+"""Losses. Each takes `(prediction, target)`. Shapes are never broadcast.
 
-import math
+`reduction` is "mean", "sum", or "none" for the loss of each element or, over classes, each sample.
+"""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -71,8 +73,15 @@ def _weighted_log(weights: Tensor, p: Tensor) -> Tensor:
     return weights * np.log(safeguard((weights == 0) & (p == 0), 1, p))
 
 
+_REDUCTIONS: dict[str, Any] = {"mean": np.mean, "sum": np.sum, "none": lambda losses: losses}
+
+
+def _reduced(losses: Tensor, reduction: str) -> Tensor:
+    return checks.choice(reduction, _REDUCTIONS, "reduction")(losses)
+
+
 @composed
-def sse(prediction: Tensor, target: Any) -> Tensor:
+def sse(prediction: Tensor, target: Any, *, reduction: str = "sum") -> Tensor:
     """The sum of squared errors.
 
     Examples:
@@ -80,34 +89,40 @@ def sse(prediction: Tensor, target: Any) -> Tensor:
         5.0
     """
     error = prediction - paired(prediction, target)
+    if reduction != "sum":
+        return _reduced(error**2, reduction)
     return sum_of_squares(error, axes=tuple(range(error.ndim)), keepdims=False)
 
 
 @one_step
-def mse(prediction: Tensor, target: Any) -> Tensor:
+def mse(prediction: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     """The mean squared error, over all elements.
 
     Examples:
         >>> print(nn.mse([[1.0], [2.0]], [0, 0]))
         2.5
     """
+    if reduction != "mean":
+        return sse(prediction, target, reduction=reduction)
     prediction = floats(prediction, "mse")
     return mean_squared_error(prediction, paired(prediction, target))
 
 
 @composed
-def mae(prediction: Tensor, target: Any) -> Tensor:
+def mae(prediction: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     """The mean absolute error, over all elements.
 
     Examples:
         >>> print(nn.mae([1.0, -2.0], [0, 0]))
         1.5
     """
-    return np.mean(np.abs(prediction - paired(prediction, target)))
+    return _reduced(np.abs(prediction - paired(prediction, target)), reduction)
 
 
 @composed
-def huber(prediction: Tensor, target: Any, delta: float = 1.0) -> Tensor:
+def huber(
+    prediction: Tensor, target: Any, delta: float = 1.0, *, reduction: str = "mean"
+) -> Tensor:
     """Half the squared error up to `delta`, and linear beyond it; the mean over all elements.
 
     Examples:
@@ -117,11 +132,11 @@ def huber(prediction: Tensor, target: Any, delta: float = 1.0) -> Tensor:
     delta = checks.number(delta, "delta")
     error = prediction - paired(prediction, target)
     near = np.clip(error, -delta, delta)
-    return np.mean(near * (error - near / 2))
+    return _reduced(near * (error - near / 2), reduction)
 
 
 @composed
-def softmax_cross_entropy(logits: Tensor, target: Any) -> Tensor:
+def softmax_cross_entropy(logits: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     """Cross-entropy of softmax(logits) against class numbers or rows of probabilities.
 
     Examples:
@@ -130,13 +145,16 @@ def softmax_cross_entropy(logits: Tensor, target: Any) -> Tensor:
     """
     target = tensor(target)
     if holds_labels(logits.shape, target.shape):
-        return label_loss(logits, log_normalized(logits), class_numbers(target, shape=logits.shape))
+        logs, labels = log_normalized(logits), class_numbers(target, shape=logits.shape)
+        if reduction == "mean":
+            return label_loss(logits, logs, labels)
+        return _reduced(-of_true_class(logs, labels)[..., 0], reduction)
     weights = probabilities(paired(logits, target), role="target", sums_to_one=True)
-    return np.sum(_weighted(weights, log_normalized(logits))) / -math.prod(logits.shape[:-1])
+    return _reduced(-np.sum(_weighted(weights, log_normalized(logits)), -1), reduction)
 
 
 @composed
-def sigmoid_cross_entropy(logits: Tensor, target: Any) -> Tensor:
+def sigmoid_cross_entropy(logits: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     """Cross-entropy of sigmoid(logits) against targets from 0 to 1; the mean over all elements.
 
     Examples:
@@ -144,11 +162,11 @@ def sigmoid_cross_entropy(logits: Tensor, target: Any) -> Tensor:
         1000.0
     """
     t = probabilities(paired(logits, target), role="target", sums_to_one=False)
-    return np.mean(_weighted(t, softplus(-logits)) + _weighted(1 - t, softplus(logits)))
+    return _reduced(_weighted(t, softplus(-logits)) + _weighted(1 - t, softplus(logits)), reduction)
 
 
 @composed
-def cross_entropy(prediction: Tensor, target: Any) -> Tensor:
+def cross_entropy(prediction: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     """Cross-entropy of rows of probabilities against class numbers or other such rows.
 
     Examples:
@@ -159,13 +177,14 @@ def cross_entropy(prediction: Tensor, target: Any) -> Tensor:
     labelled = holds_labels(prediction.shape, target.shape)
     p = probabilities(prediction, role="prediction", sums_to_one=True)
     if labelled:
-        return -np.mean(np.log(of_true_class(p, class_numbers(target, shape=p.shape))))
+        chances = of_true_class(p, class_numbers(target, shape=p.shape))
+        return _reduced(-np.log(chances[..., 0]), reduction)
     weights = probabilities(paired(p, target), role="target", sums_to_one=True)
-    return np.sum(_weighted_log(weights, p)) / -math.prod(p.shape[:-1])
+    return _reduced(-np.sum(_weighted_log(weights, p), -1), reduction)
 
 
 @composed
-def binary_cross_entropy(prediction: Tensor, target: Any) -> Tensor:
+def binary_cross_entropy(prediction: Tensor, target: Any, *, reduction: str = "mean") -> Tensor:
     """Cross-entropy of probabilities against targets from 0 to 1; the mean over all elements.
 
     Examples:
@@ -175,7 +194,7 @@ def binary_cross_entropy(prediction: Tensor, target: Any) -> Tensor:
     p = probabilities(prediction, role="prediction", sums_to_one=False)
     t = probabilities(paired(p, target), role="target", sums_to_one=False)
     log_of_miss = np.log1p(-safeguard((t == 1) & (p == 1), 0, p))
-    return -np.mean(_weighted_log(t, p) + (1 - t) * log_of_miss)
+    return _reduced(-(_weighted_log(t, p) + (1 - t) * log_of_miss), reduction)
 
 
 _ALL: list[Any] = [

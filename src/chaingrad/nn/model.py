@@ -49,6 +49,7 @@ class Model(Module):
         on_epoch: Callable[[int, dict[str, float]], Any] | None = None,
         seed: int | None = None,
         verbose: bool = True,
+        trace: bool = False,
     ) -> History:
         """Train on shuffled batches, from the present weights. Ends in eval mode.
 
@@ -66,6 +67,8 @@ class Model(Module):
             on_epoch: Called with the epoch, counted from 1, and its figures. True stops.
             seed: Fixes shuffling and dropout, in place of the model's seed.
             verbose: Show a progress bar; in a log, one closing line.
+            trace: Record the step although the model or the loss has parts of your own. Built-in
+                ones are always recorded.
 
         Examples:
             >>> model = nn.MLP([1, 8, 1], "tanh", seed=0)
@@ -107,7 +110,9 @@ class Model(Module):
             loss=loss_name if isinstance(loss_name, str) else None,
             metrics=[metric for metric in metrics if isinstance(metric, str)],
         )
-        training = Training(self, objective, stepper, samples, validation, batch_size, self._rng)
+        training = Training(
+            self, objective, stepper, samples, validation, batch_size, self._rng, trace
+        )
         try:
             return training.run(epochs, patience, on_epoch, verbose)
         finally:

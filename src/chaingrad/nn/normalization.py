@@ -13,6 +13,7 @@ from chaingrad.core.value import Value
 from chaingrad.nn import checks
 from chaingrad.nn.layers import features
 from chaingrad.nn.module import Module
+from chaingrad.nn.registry import layer
 from chaingrad.tracing.tape import tape_of
 
 
@@ -38,6 +39,7 @@ def _moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
     return mean, centered, np.square(centered).mean(axes, keepdims=True)
 
 
+@layer("n", "eps", weight=("n",), bias=("n",))
 class LayerNorm(Normalization):
     """Standardises each sample over its `n` features.
 
@@ -51,6 +53,7 @@ class LayerNorm(Normalization):
         return self._scaled(*_moments(x, (x.ndim - 1,))[1:])
 
 
+@layer("n", "momentum", "eps", weight=("n",), bias=("n",), running_mean=("n",), running_var=("n",))
 class BatchNorm(Normalization):
     """Standardises each of `n` features over the batch, and keeps running statistics.
 

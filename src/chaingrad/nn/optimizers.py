@@ -1,19 +1,19 @@
-"""Optimisers. Each is one `update` on all the parameters as a single vector."""
+"""Optimisers. Each is one update on all the parameters as a single vector."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, ParamSpec, TypeAlias
 
 import numpy as np
 
 from chaingrad.core.arrays import Tensor
 from chaingrad.core.node import data_of, grad_of, replace_data
-from chaingrad.core.structure import cast
 from chaingrad.core.value import Value
 from chaingrad.nests import join, split_like
 from chaingrad.nn import checks
 from chaingrad.ops.norms import euclidean
-from chaingrad.tracing.tape import tape_of
+from chaingrad.tracing.tape import Tape, tape_of
 
 P = ParamSpec("P")
 Rate: TypeAlias = float | Callable[[int], float]
@@ -42,6 +42,7 @@ class Optimizer:
         clip_norm: Scales the whole gradient down where its norm is larger than this.
     """
 
+    read_anew = ("lr", "steps", "moments")  # by a program, which so need not record again for them
     _moment_count = 0
 
     def __init__(
@@ -57,7 +58,7 @@ class Optimizer:
         self.weight_decay = checks.number(weight_decay, "weight_decay")
         self.clip_norm = None if clip_norm is None else checks.number(clip_norm, "clip_norm")
         self.steps = 0
-        self.moments: Sequence[Tensor] = [np.zeros_like(self.vector())] * self._moment_count
+        self.moments: Sequence[Tensor] = [np.zeros_like(self._vector())] * self._moment_count
 
     def zero_grad(self) -> None:
         """Forget the parameters' gradients."""
@@ -66,41 +67,73 @@ class Optimizer:
 
     def step(self) -> None:
         """Move the parameters against their `.grad`."""
-        if tape_of(()):
-            raise TypeError("step() reads .grad and cannot be traced. Model.fit records it itself.")
+        if tape := tape_of(()):
+            return self._record_step(tape)
         gradient = join([p.grad if grad_of(p) is None else grad_of(p) for p in self.parameters])
-        self.arrive(
-            self.update(self.vector(), gradient, self.moments, self.rates()), self.steps + 1
+        self._arrive(self._update(self._vector(), gradient, self.moments, self._rates(self.steps)))
+
+    def _record_step(self, tape: Tape) -> None:
+        """The moments and the rates are inputs of the program, and each run leaves new moments."""
+        remembered, taken = tape.keeper().remembered, 0
+        if self in remembered:
+            moments, taken = remembered[self]
+        else:
+            reads = [partial(lambda i: self.moments[i], i) for i in range(len(self.moments))]
+            moments = [tape.draw(read, read()) for read in reads]
+        now = list(self._rates(self.steps + taken))
+
+        def first_rate() -> float:
+            now[:] = self._rates(self.steps + taken)
+            return now[0]
+
+        reads = [first_rate, *[partial(now.__getitem__, i) for i in range(1, len(now))]]
+        rates = [tape.draw(read, rate) for read, rate in zip(reads, now)]
+        vector, gradient = (
+            join([getattr(p, x) for p in self.parameters]) for x in ("data", "grad")
         )
+        vector, *moments = self._update(vector, gradient, moments, rates)
+        remembered[self] = moments, taken + 1
+        for parameter, part in zip(self.parameters, split_like(vector, self.parameters)):
+            if parameter.requires_grad:
+                parameter.data = part
+                del tape.writes[id(parameter), "data"]  # one write of the vector does for them all
+        state: list[Any] = [None] * (1 + len(moments))
+        for i, moment in enumerate(moments, 1):
+            tape.write((id(self), taken, i), partial(state.__setitem__, i), moment)
+        tape.write((id(self), taken), lambda vector: self._arrive([vector, *state[1:]]), vector)
 
     def add(self, parameters: Iterable[Value]) -> None:
         """Train these too, from now on."""
         self.parameters = list(dict.fromkeys([*self.parameters, *parameters]))
-        size = self.vector().size
+        size = self._vector().size
         self.moments = [np.pad(moment, (0, size - moment.size)) for moment in self.moments]
 
-    def vector(self) -> Tensor:
+    def _vector(self) -> Tensor:
         return join([data_of(parameter) for parameter in self.parameters])
 
+    def _arrive(self, state: Sequence[Tensor]) -> None:
+        """Take on the vector and the moments that `_update` gave."""
+        self._take(state, self.steps + 1)
+
     @all_at_once
-    def arrive(self, state: Sequence[Tensor], steps: int) -> None:
-        """Take on the vector and the moments that `update` gave."""
-        vector, *self.moments = state
-        self.steps = steps
-        for parameter, part in zip(self.parameters, split_like(vector, self.parameters)):
+    def _take(self, state: Sequence[Tensor], steps: int) -> None:
+        (vector, *self.moments), self.steps, start = state, steps, 0
+        for parameter in self.parameters:
+            old = data_of(parameter)
+            part = vector[start : (start := start + old.size)].reshape(old.shape)
             if parameter.requires_grad:
-                replace_data(parameter, cast(part, parameter.dtype))
+                replace_data(
+                    parameter, (part if part.dtype is old.dtype else part.astype(old.dtype))[()]
+                )
 
-    def rates(self) -> tuple[float, ...]:
+    def _rates(self, steps: int) -> tuple[float, ...]:
         """The numbers that change from step to step."""
-        return (
-            checks.number(self.lr(self.steps), "lr(step)") if callable(self.lr) else float(self.lr),
-        )
+        return (checks.number(self.lr(steps), "lr(step)") if callable(self.lr) else float(self.lr),)
 
-    def update(
+    def _update(
         self, vector: Tensor, gradient: Tensor, moments: Sequence[Tensor], rates: Sequence[Any]
     ) -> tuple[Tensor, ...]:
-        """The next vector and moments. It changes nothing, so that `fit` can record it."""
+        """The next vector and moments."""
         if self.clip_norm is not None:
             norm = euclidean(gradient, axes=(0,), keepdims=False)
             gradient = gradient * np.minimum(self.clip_norm / (norm + 1e-6), 1)
@@ -175,10 +208,10 @@ class Adam(Optimizer):
         beta1, beta2 = (checks.number(beta, "Each of betas", below=1) for beta in betas)
         self.betas, self.eps = (beta1, beta2), checks.number(eps, "eps")
 
-    def rates(self) -> tuple[float, ...]:
+    def _rates(self, steps: int) -> tuple[float, ...]:
         # The moments are kept as plain decaying sums. Their weights go into these two numbers,
         # together with the bias correction, which saves four passes over the vector.
-        (lr,), (beta1, beta2), t = super().rates(), self.betas, self.steps + 1
+        (lr,), (beta1, beta2), t = super()._rates(steps), self.betas, steps + 1
         root = math.sqrt((1 - beta2**t) / (1 - beta2))
         return lr, lr * root * (1 - beta1) / (1 - beta1**t), self.eps * root
 

@@ -11,9 +11,10 @@ from chaingrad.core.arrays import Array, as_floats
 from chaingrad.core.node import data_of, replace_data
 from chaingrad.core.value import Value
 from chaingrad.files import PathLike, write_atomically
-from chaingrad.nn.architecture import LAYERS, Builder, describe, second_places
+from chaingrad.nn.architecture import Builder, describe, second_places
 from chaingrad.nn.data import Fitted
 from chaingrad.nn.module import Module, distinct, make_trainable, replace_state
+from chaingrad.nn.registry import LAYERS
 
 FORMAT, VERSION = "chaingrad", 1
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)

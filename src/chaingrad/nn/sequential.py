@@ -13,7 +13,7 @@ from chaingrad.core.arrays import Tensor
 from chaingrad.core.node import data_of, replace_data
 from chaingrad.files import PathLike
 from chaingrad.nn.architecture import MODELS
-from chaingrad.nn.layers import Activation, Dense, as_activation, name_of
+from chaingrad.nn.layers import Activation, Dense, Weighted, as_activation, name_of
 from chaingrad.nn.model import Model
 from chaingrad.nn.module import Module
 from chaingrad.nn.normalization import Normalization
@@ -23,8 +23,8 @@ from chaingrad.nn.saving import rebuild
 class Sequential(Model):
     """Applies `layers` in order. A layer is a Module, a function or an activation's name.
 
-    `seed` fixes shuffling and dropout, and the weights of each Dense layer that has no seed of
-    its own and has not been changed or trained. Norms take the Dense layers' dtype.
+    `seed` fixes shuffling and dropout, and the weights of each layer that has no seed of its
+    own and has not been changed or trained. Norms take the other layers' dtype.
 
     Examples:
         >>> model = nn.Sequential([nn.Dense(4, 8, "relu"), nn.Dropout(0.1), nn.Dense(8, 2)], seed=0)
@@ -39,14 +39,14 @@ class Sequential(Model):
             raise TypeError("Sequential takes a list of layers: nn.Sequential([first, second]).")
         self.layers: list[Any] = [as_activation(layer) for layer in layers]
         modules = [module for _, module in self.named_modules()]
-        dense = [module for module in modules if isinstance(module, Dense)]
-        if dense and all(layer.weight.dtype == np.float32 for layer in dense):
+        weighted = [module for module in modules if isinstance(module, Weighted)]
+        if weighted and all(layer.weight.dtype == np.float32 for layer in weighted):
             for norm in modules:
                 for value in norm.named_state().values() if isinstance(norm, Normalization) else ():
                     replace_data(value, data_of(value).astype(np.float32))
         if seed is not None:
             rng = np.random.default_rng(seed)
-            for layer in dense:
+            for layer in weighted:
                 layer._initialize(rng)
             self._seed_all(rng)
 

@@ -20,7 +20,7 @@ from chaingrad.nn.module import Module, contents, evaluating
 from chaingrad.nn.objective import Objective
 from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer
 from chaingrad.nn.progress import progress
-from chaingrad.nn.steps import Checkpoint, choose_steps
+from chaingrad.nn.steps import Checkpoint, Steps
 
 _SHUFFLED_ROWS = 4096  # rows gathered at a time, so that the data is never copied whole
 
@@ -34,6 +34,7 @@ class Training:
     validation: tuple[Array, Array] | None
     batch_size: int
     rng: np.random.Generator
+    trace: bool
 
     def run(
         self, epochs: int, patience: int | None, on_epoch: Callable[..., Any] | None, verbose: bool
@@ -67,7 +68,7 @@ class Training:
         return history
 
     def _prepare(self) -> None:
-        self._steps = choose_steps(self.model.train(), self.objective, self.optimizer)
+        self._steps = Steps(self.model.train(), self.objective, self.optimizer, self.trace)
 
     def _train_also(self, parameters: list[Value]) -> None:
         if parameters and not hasattr(self.optimizer, "add"):
@@ -76,7 +77,7 @@ class Training:
             self.optimizer.add(parameters)
 
     def _settings(self) -> Any:
-        changing = ("lr", "steps", "moments", "parameters")
+        changing = (*Optimizer.read_anew, "parameters")
         fixed = {k: repr(v) for k, v in vars(self.optimizer).items() if k not in changing}
         return self.model.train().configuration(), fixed, [*map(id, self.model.parameters())]
 

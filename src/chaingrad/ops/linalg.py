@@ -113,6 +113,7 @@ det_slope = composite(
     lambda g, out, a, det: cofactors(a, g),
     None,
     definition=lambda a, det: cofactors(a),
+    trailing=2,
 )
 log_det = composite(
     "logdet",
@@ -120,13 +121,14 @@ log_det = composite(
     lambda g, out, a, signed: _per_matrix(g) * T(inverse_or_nan(a)),
     None,
     definition=lambda a, signed: np.log(np.abs(det(a))),
+    trailing=2,
     text="log(|det({0})|)",
     latex=r"\ln\lvert\det({0})\rvert ",
 )
 signed_log_det = kernel("slogdet", 2, lambda a: np.stack(np.linalg.slogdet(a), -1), None)
 inv = TABLE[np.linalg.inv] = kernel("inv", 2, np.linalg.inv, _inverse_rule, latex="{{{0}}}^{{-1}}")
 inverse_or_nan: Record = composite(
-    "inv", _inverse_or_nan, _inverse_rule, definition=inv, latex=inv.latex
+    "inv", _inverse_or_nan, _inverse_rule, definition=inv, latex=inv.latex, trailing=2
 )
 det: Record = kernel("det", 2, np.linalg.det, lambda g, out, a: _per_matrix(g) * det_slope(a, out))
 solve_columns: Record = kernel(

@@ -17,7 +17,7 @@ from chaingrad.ops.elementwise import LN2, ufunc
 from chaingrad.ops.probabilities import logsumexp
 
 _interval = kernel(
-    "searchsorted", 1, lambda xp, x: np.searchsorted(xp, x, "right"), None, None, selects=True
+    "searchsorted", 0, lambda xp, x: np.searchsorted(xp, x, "right"), None, None, selects=True
 )
 
 

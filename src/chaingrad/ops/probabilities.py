@@ -94,6 +94,7 @@ balance = composite(
     None,
     definition=lambda flow, dominant: where(dominant, -_sum(where(dominant, 0, flow)), flow),
     latex="{0}",
+    trailing=1,
 )
 tie_infinities = composite(
     "tie_infinities",
@@ -101,6 +102,7 @@ tie_infinities = composite(
     passes,
     None,
     definition=_tie_infinities,
+    trailing=1,
     latex="{0}",
 )
 normalized: Record = composite(
@@ -108,14 +110,18 @@ normalized: Record = composite(
     _softmax,
     lambda g, out, x: balance(out * (g - _sum(g * out)), out > 0.75),
     definition=lambda x: np.exp(log_normalized(x)),
+    trailing=1,
 )
 log_normalized: Record = composite(
     "log_softmax",
     _log_softmax,
     lambda g, out, x: balance(g - np.exp(out) * _sum(g), out > -0.25),
     definition=lambda x: x - log_total(x)[..., None],
+    trailing=1,
 )
-log_total: Record = composite("logsumexp", _logsumexp, _logsumexp_rule, definition=_shifted_log_sum)
+log_total: Record = composite(
+    "logsumexp", _logsumexp, _logsumexp_rule, definition=_shifted_log_sum, trailing=1
+)
 
 
 def _along(op: Record, x: Tensor, axis: Axis) -> Tensor:

@@ -90,7 +90,9 @@ product = kernel(
     lambda g, out, x: reshape(g, shape=(*g.shape, 1)) * others(x, out),
 )
 # For each element, the product of all the others. `product` only saves time.
-others: Record = composite("others", _others, _others_rule, None, definition=_before_times_after)
+others: Record = composite(
+    "others", _others, _others_rule, None, definition=_before_times_after, trailing=1
+)
 
 
 @implements(np.cumsum)

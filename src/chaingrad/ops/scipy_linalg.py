@@ -40,6 +40,7 @@ mirrored = composite(
     "mirrored",
     lambda a: np.tril(a) + T(np.tril(a, -1)),
     lambda g, out, a: as_read(g, a),
+    trailing=2,
 )
 NEED_SYMMETRY.add(mirrored)
 
@@ -102,8 +103,8 @@ def _eliminated(a: Tensor) -> Tensor:
     return np.block([[corner, right], [below, _eliminated(a[k:, k:] - below @ right)]])
 
 
-_pivots = kernel("pivots", 2, lambda a: linalg.lu_factor(a, check_finite=False)[1], None)
-_row_order = kernel("row_order", 1, _swapped, None)
+_pivots = kernel("pivots", 0, lambda a: linalg.lu_factor(a, check_finite=False)[1], None)
+_row_order = kernel("row_order", 0, _swapped, None)
 
 
 @implements(linalg.cho_solve)
@@ -131,14 +132,14 @@ def solve(
     return np.linalg.solve(T(a) if transposed else a, tensor(b))
 
 
-def _upper_eigh(transposed: Array) -> Any:
-    return linalg.eigh(transposed.T, lower=False)
+_lower_eigh = np.vectorize(linalg.eigh, signature="(n,n)->(n),(n,n)")
+_upper_eigh = np.vectorize(lambda a: linalg.eigh(a.T, lower=False), signature="(n,n)->(n),(n,n)")
 
 
 # 1 or -1 for each eigenvector, to make it point as SciPy's own does.
 _signs = kernel(
     "signs",
-    2,
+    0,
     lambda a, b, V: np.where(np.sum(V * (b @ linalg.eigh(a, b)[1]), 0) < 0, -1, 1).astype(V.dtype),
     None,
     None,
@@ -156,7 +157,7 @@ def eigh(
     subset_by_index: Any = None,
 ) -> Any:
     if b is None:
-        w, V = eigh_by(linalg.eigh if lower else _upper_eigh, floats(a, "eigh"), lower)
+        w, V = eigh_by(_lower_eigh if lower else _upper_eigh, floats(a, "eigh"), lower)
     else:
         a, b = (mirrored(x if lower else T(x)) for x in in_one_type(a, b))
         L = np.linalg.cholesky(b)

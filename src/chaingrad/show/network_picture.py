@@ -117,7 +117,7 @@ def _columns(model: Module) -> list[Column]:
         columns.append(Column(layer.n_out, captions, weights, data_of(layer.bias)))
     if not columns:
         raise TypeError(
-            "Only a Perceptron, a Dense layer or a Sequential of them can be drawn as neurons. "
+            "Only a Perceptron, a Dense layer or a Sequential that has one is drawn as neurons. "
             "For any Module, cg.draw(model(x)) draws what it computes."
         )
     return columns

@@ -2,11 +2,7 @@
 
 from functools import cached_property
 
-from chaingrad.core.arithmetic import where
 from chaingrad.core.arrays import Data, has_nan
-from chaingrad.core.expansion import primitives_of
-from chaingrad.core.node import replace_data
-from chaingrad.core.record import Kind
 from chaingrad.tracing.simplify import simplify
 from chaingrad.tracing.source import Source
 from chaingrad.tracing.tape import Tape, leave
@@ -15,12 +11,14 @@ from chaingrad.tracing.tape import Tape, leave
 class Runner:
     """Takes the tape's arguments, unchecked. Call it with floating-point errors ignored."""
 
-    def __init__(self, tape: Tape) -> None:
-        self._tape = tape
-        results = [*tape.outputs, *tape.updates.values()]
-        self._count = len(results)
+    def __init__(self, tape: Tape, keeps_gradients: bool = True) -> None:
+        if not keeps_gradients:
+            tape.writes = {place: x for place, x in tape.writes.items() if place[1] != "grad"}  # type: ignore[index]
+        self._tape, results = tape, tape.results
+        self._puts = [put for put, _ in tape.writes.values()]
+        self._count = len(tape.outputs)
         self._watched: list[int] = []
-        if _leaves_elements_out(tape):
+        if tape.leaves_elements_out():
             place = {id(result): i for i, result in enumerate(results)}
             for gradient in [step for step in tape.steps if step.op is leave]:
                 if place.setdefault(id(gradient), len(results)) == len(results):
@@ -47,17 +45,7 @@ class Runner:
                 if has_nan(results[place]):
                     results = self._guarded.function(*inputs)
                     break
-        if not tape.updates:
-            return results[: self._count]
-        for leaf, data in zip(tape.updates, results[len(tape.outputs) :]):
-            replace_data(leaf, data[()])
-        return results[: len(tape.outputs)]
-
-
-def _leaves_elements_out(tape: Tape) -> bool:
-    """Whether a backward pass may have elements that never reach the result."""
-    for op, step in {step.op: step for step in tape.steps if step.backward}.items():
-        for primitive in primitives_of(op, step.examples(), step.settings) if op else ():
-            if primitive is where or primitive.kind is Kind.SCATTER:
-                return True
-    return False
+        if self._puts:
+            for put, data in zip(self._puts, results[self._count :]):
+                put(data)
+        return results[: self._count]

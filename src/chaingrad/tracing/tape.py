@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arithmetic import identity, passes
+from chaingrad.core.arithmetic import identity, passes, stop, where
 from chaingrad.core.arrays import (
     LARGE,
     NO_SETTINGS,
@@ -22,16 +22,17 @@ from chaingrad.core.arrays import (
     as_array,
     snapshot,
 )
-from chaingrad.core.backward import Gradients, Pull, Steps, propagate
-from chaingrad.core.expansion import unwrapped
+from chaingrad.core.backward import Gradients, Steps, propagate
+from chaingrad.core.expansion import primitives_of, unwrapped
 from chaingrad.core.following import cannot_follow
 from chaingrad.core.guard import Flow, without_zeros
 from chaingrad.core.indexing import scatter
 from chaingrad.core.modes import MODE, Mode, Watcher, in_mode
-from chaingrad.core.node import Node, data_of, next_order, replace_data
+from chaingrad.core.node import Flows, Node, data_of, next_order, replace_data, run_rules
 from chaingrad.core.record import Kind, Record
-from chaingrad.core.structure import astype, broadcast
+from chaingrad.core.structure import astype
 from chaingrad.core.value import Value, constant
+from chaingrad.tracing.state import State
 from chaingrad.tracing.traced import Traced
 
 # Where a gradient enters a backward pass, and where it leaves it.
@@ -41,8 +42,6 @@ leave = Record("leave", Kind.REARRANGEMENT, identity.forward, passes, latex="{0}
 earlier = Record("earlier", Kind.ELEMENTWISE, lambda now, then: then, passes, None, latex="{0}")
 
 _ADVICE = {
-    ".backward()": "Trace cg.grad(f) or cg.value_and_grad(f).",
-    ".grad": "Trace cg.grad(f) or cg.value_and_grad(f).",
     "A branch on a value": "Use np.where(condition, a, b).",
     "A count or a size": "Fix it outside the arguments, as in a closure.",
     "Conversion to an array": "Use np.stack to join, and np.take(table, i) for table[i].",
@@ -53,7 +52,7 @@ _ADVICE = {
 class Step:
     """One value of a program: an input, a constant, or an operation on earlier ones."""
 
-    __slots__ = ("backward", "example", "inputs", "name", "op", "settings", "weak")
+    __slots__ = ("backward", "example", "inputs", "is_cut", "name", "op", "settings", "weak")
 
     def __init__(
         self,
@@ -66,7 +65,7 @@ class Step:
         self.op, self.settings = op, settings
         self.inputs = inputs  # Steps, and plain constants
         self.name: str | None = None
-        self.backward = False
+        self.backward = self.is_cut = False  # made in a backward pass, and under no_grad
         self.weak = False  # an input that arrives as a Python number
 
     @property
@@ -89,15 +88,19 @@ class Tape(Watcher):
         self.sources: list[Callable[[], Data]] = []  # live Values and random draws
         self.live: dict[Step, Node] = {}  # the inputs that are read from Values
         self.missed_steps = False  # another thread worked on live Values alone
-        self.open = True
+        # What a run leaves behind, in order: by its place, how to put it there and what it is.
+        self.writes: dict[Hashable, tuple[Callable[[Data], object], Any]] = {}
+        self.open, self.has_backward_pass = True, False
+        self.outer = tape_of(())
+        self._state = State(self)
         self._thread, self._is_threaded = threading.get_ident(), False
         self._made: list[Traced] = []
         self._step_of: dict[Node, Step] = {}  # for Values that were not made here
-        self._gradient_of: Gradients = {}
+        self.gradient_of: Gradients = {}
         self._assigned: dict[Node, Data] = {}  # with what they held before
         self._in_backward_pass: list[int] = []  # threads
         self._lock = threading.Lock()
-        self._began = next_order()
+        self.began = next_order()
         try:
             with in_mode(Mode(watchers=(self,))), np.errstate(all="ignore"):
                 results = f(*map(self._input, arguments))
@@ -106,7 +109,7 @@ class Tape(Watcher):
             self.open = False
             for leaf, before in self._assigned.items():
                 replace_data(leaf, before)
-        self.updates = {leaf: self._step_of[leaf] for leaf in self._assigned}
+            self._state = None  # type: ignore[assignment]
         self._name_steps(names)
 
     def _input(self, example: Data) -> Traced:
@@ -118,14 +121,14 @@ class Tape(Watcher):
         return traced
 
     def _operand(self, x: Any) -> Any:
-        if type(x) is Traced and x.tape is self:
+        if isinstance(x, Traced) and x.tape is self:
             return x.step
         if not isinstance(x, Node):
             is_array = isinstance(x, list | tuple) or hasattr(x, "__array__")
             return snapshot(as_array(x)) if is_array and type(x) not in NUMBERS else x
         if x not in self._step_of:
             step = self._step_of[x] = Step(data_of(x))
-            if x.order < self._began:  # older than the run, so it outlives the run too
+            if x.order < self.began:  # older than the run, so it outlives the run too
                 step.name = x.label and x.label[0]
                 self.inputs.append(step)
                 self.sources.append(partial(data_of, x))
@@ -139,14 +142,14 @@ class Tape(Watcher):
             step.name = name
         for traced in self._made:
             traced.step.name = traced.label and traced.label[0]
-        for node, g in self._gradient_of.items():
-            if type(node) is Traced and type(g) is Traced:
+        for node, g in self.gradient_of.items():
+            if isinstance(node, Traced) and isinstance(g, Traced):
                 step = node.step
                 while step.name is None and step.op in (identity, astype):
                     step = step.inputs[0]
                 if step.name is not None:
                     g.step.name = g.step.name or f"d_{step.name}"
-        self._made, self._step_of, self._gradient_of = [], {}, {}
+        self._made, self._step_of, self.gradient_of = [], {}, {}
 
     # What the engine tells a watcher
 
@@ -159,7 +162,7 @@ class Tape(Watcher):
             step = Step(data_of(result)[()], op, list(map(self._operand, inputs)), settings)
             self.steps.append(step)
         thread = threading.get_ident()
-        step.backward = thread in self._in_backward_pass
+        step.backward, step.is_cut = thread in self._in_backward_pass, not MODE.get().recording
         if thread != self._thread:
             self._is_threaded = True
         self._made.append(traced := Traced.of(result, step, self))
@@ -170,13 +173,16 @@ class Tape(Watcher):
         message = f"{how} cannot be traced: the program would keep this one run's value. {advice}"
         raise cannot_follow(node, message)
 
+    def keeper(self) -> State:
+        return self._state
+
     def assigning(self, leaf: Node, data: Tensor) -> None:
-        if leaf.order > self._began:
+        if leaf.order > self.began:
             raise TypeError("A traced function cannot update its arguments. Return the new value.")
-        old: Data = self._assigned.setdefault(leaf, data_of(leaf))
-        value = data if isinstance(data, Node) else Value(data, requires_grad=False)
-        value = broadcast(astype(value, dtype=old.dtype), shape=old.shape)
+        self._assigned.setdefault(leaf, data_of(leaf))
+        value = self._state.assigned(leaf, data)
         self._step_of[leaf] = self._operand(value)
+        self.write((id(leaf), "data"), partial(replace_data, leaf), value)
 
     # What other rooms ask of a tape that is recording
 
@@ -186,17 +192,26 @@ class Tape(Watcher):
             self.sources.append(sample)
             return self._input(example)
 
-    def backward_pass(self, steps: Steps, seeds: Gradients, pull: Pull) -> Gradients:
+    def write(self, place: Hashable, put: Callable[[Data], object], value: Any) -> None:
+        """After each run, call `put` with what `value` then is."""
+        self.writes.pop(place, None)
+        self.writes[place] = put, None if value is None else self._operand(value)
+
+    def is_inside(self, other: Tape) -> bool:
+        return self is other or (self.outer is not None and self.outer.is_inside(other))
+
+    def backward_pass(self, steps: Steps, seeds: Gradients) -> Gradients:
         """The pass without its guard, which `guarded` can put back between `enter` and `leave`."""
         self._in_backward_pass.append(threading.get_ident())
+        self.has_backward_pass = True
         try:
             with in_mode(Mode(watchers=(self,))):
                 entered = {
                     root: without_zeros(enter(g if isinstance(g, Node) else constant(g)), g)
                     for root, g in seeds.items()
                 }
-                found = propagate(steps, entered, pull, keep=True)
-                self._gradient_of |= found
+                found = propagate(steps, entered, pull_values, keep=True)
+                self.gradient_of |= found
                 left = {source: found.get(source) for source in steps.sources}
                 return {node: g if g is None else leave(g) for node, g in left.items()}
         finally:
@@ -204,19 +219,47 @@ class Tape(Watcher):
 
     # Using a finished tape
 
+    @property
+    def results(self) -> list[Any]:
+        return [*self.outputs, *[value for _, value in self.writes.values()]]
+
+    def replayed(
+        self, inputs: Sequence[Any], in_place_of: Mapping[Any, Any] = NO_SETTINGS
+    ) -> list[Any]:
+        """Its results from other inputs, which may be any stand-ins."""
+        values: dict[Step, Any] = dict(zip(self.inputs, inputs))
+        needed = {x for x in self.results if type(x) is Step}
+        for step in reversed(self.steps):
+            if step in needed:
+                needed.update([x for x in step.inputs if type(x) is Step])
+
+        def value_of(x: Any) -> Any:
+            return values.get(x, x.example) if type(x) is Step else x
+
+        for step in self.steps:
+            op = in_place_of.get(step.op, step.op)
+            is_constant = op is step.op and values.keys().isdisjoint(
+                [x for x in step.inputs if type(x) is Step]
+            )
+            if step in needed and not is_constant:
+                value = op(*map(value_of, step.inputs), **step.settings)
+                values[step] = stop(value) if step.is_cut else value
+        return list(map(value_of, self.results))
+
+    def leaves_elements_out(self) -> bool:
+        """Whether a backward pass may have elements that never reach the result."""
+        for op, step in {step.op: step for step in self.steps if step.backward}.items():
+            for primitive in primitives_of(op, step.examples(), step.settings) if op else ():
+                if primitive is where or primitive.kind is Kind.SCATTER:
+                    return True
+        return False
+
     def guarded(self) -> Tape:
         """The same steps, with the guard against 0 × ∞ in the backward passes."""
 
         def replay(*arguments: Value) -> list[Any]:
-            values: dict[Step, Any] = dict(zip(self.inputs, arguments))
-
-            def value_of(x: Any) -> Any:
-                return values.get(x, x.example) if type(x) is Step else x
-
-            for step in self.steps:
-                op = {enter: partial(Flow, note=None), leave: unwrapped}.get(step.op, step.op)  # type: ignore[arg-type]
-                values[step] = op(*map(value_of, step.inputs), **step.settings)  # type: ignore[operator]
-            return [unwrapped(value_of(x)) for x in (*self.outputs, *self.updates.values())]
+            marks = {enter: partial(Flow, note=None), leave: unwrapped}
+            return list(map(unwrapped, self.replayed(arguments, marks)))
 
         tape = Tape(replay, [step.example for step in self.inputs])
         for step, original in zip(tape.inputs, self.inputs):
@@ -241,8 +284,19 @@ class Tape(Watcher):
         for step in self.steps:
             key = (step.op and step.op.name, fingerprint(step.settings), *map(number, step.inputs))
             numbers[step] = known.setdefault(key, len(known))
-        updates = frozenset((id(leaf), number(step)) for leaf, step in self.updates.items())
-        return [*map(number, self.outputs), updates]
+        writes = frozenset((place, number(value)) for place, (_, value) in self.writes.items())
+        return [*map(number, self.outputs), writes]
+
+
+def pull_values(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
+    """Run the rules on nodes in place of arrays, so that the gradient has a graph of its own."""
+    if not any(parent in wanted for parent in node.parents):
+        return ()
+    inputs = [
+        x if parent is None else parent if data_of(parent) is x else earlier(parent, x)
+        for parent, x in zip(node.parents, node.operands)
+    ]
+    return run_rules(node, g, wanted, node, inputs)
 
 
 def _in_any_order(step: Step) -> Hashable:
@@ -257,7 +311,7 @@ def tape_of(values: Iterable[Tensor]) -> Tape | None:
         if type(watcher) is Tape:
             return watcher
     for x in values:
-        if type(x) is Traced and x.tape.open:
+        if isinstance(x, Traced) and x.tape.open:
             return x.tape
     return None
 

@@ -52,12 +52,18 @@ class Traced(Value):
 
     def _watchers(self) -> tuple[Watcher, ...]:
         watchers = MODE.get().watchers
-        return (*watchers, self.tape) if self.tape.open and self.tape not in watchers else watchers
+        return watchers if self._is_watched(watchers) else (*watchers, self.tape)
+
+    def _is_watched(self, watchers: Sequence[Any]) -> bool:
+        """To a tape that records inside its own, it is a Value like any other."""
+        if self.tape in watchers or not self.tape.open:
+            return True
+        return any(type(x) is type(self.tape) and x.is_inside(self.tape) for x in watchers)
 
     def _apply(self, op: Record, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
         if not self.tape.open:
             return super()._apply(op, inputs, settings)
-        if self.tape not in MODE.get().watchers:
+        if not self._is_watched(MODE.get().watchers):
             with watching(self.tape):
                 return self._apply(op, inputs, settings)
         if op.kind is Kind.GATHER and any(_is_mask(x) for x in inputs[1:]):
@@ -65,7 +71,7 @@ class Traced(Value):
                 "trace cannot record x[mask]: its shape depends on the data. "
                 "Use np.where(mask, x, 0)."
             )
-        weak = [x.weak for x in inputs if type(x) is Traced]
+        weak = [x.weak for x in inputs if isinstance(x, Traced)]
         if not any(weak):
             return super()._apply(op, inputs, settings)
         if op.symbol is None or not all(map(_is_python_number, inputs)):
@@ -73,7 +79,7 @@ class Traced(Value):
         if any(op.rules) and all(np.result_type(data_of(x)).kind != "f" for x in inputs):
             # Python's integers neither wrap nor refuse a negative power, and True + True is 2.
             dtype = np.dtype(float if op is power else int)
-            inputs = [_as_type(x, dtype=dtype) if type(x) is Traced else x for x in inputs]
+            inputs = [_as_type(x, dtype=dtype) if isinstance(x, Traced) else x for x in inputs]
             op = _whole_product if op is multiply else op
         result = super()._apply(op, inputs, settings)
         result.weak = True
@@ -88,11 +94,11 @@ class Traced(Value):
 
 
 def _is_mask(x: Tensor) -> bool:
-    return type(x) is Traced and x.dtype == bool
+    return isinstance(x, Traced) and x.dtype == bool
 
 
 def _is_python_number(x: Tensor) -> bool:
-    return x.weak if type(x) is Traced else type(x) in (float, int, bool)
+    return x.weak if isinstance(x, Traced) else type(x) in (float, int, bool)
 
 
 def _in_common_type(op: Record, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -108,4 +114,4 @@ def _in_common_type(op: Record, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         allowed = x.dtype.kind == "f" or (any(op.rules) and op.kind is not Kind.OPAQUE)
         return _as_type(x, dtype=dtype) if needed and allowed else x
 
-    return [cast(x) if type(x) is Traced and x.weak else x for x in inputs]
+    return [cast(x) if isinstance(x, Traced) and x.weak else x for x in inputs]

@@ -1,0 +1,108 @@
+"""`.data`, `.grad` and `backward()` while a tape records. The leaves themselves are left alone."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from chaingrad.core.arithmetic import stop
+from chaingrad.core.arrays import Data, Tensor
+from chaingrad.core.backward import Steps, behind
+from chaingrad.core.node import Node, data_of, grad_of, replace_data, replace_grad
+from chaingrad.core.structure import astype, broadcast
+from chaingrad.core.value import Value, as_seed, constant
+from chaingrad.tracing.traced import Traced
+
+if TYPE_CHECKING:
+    from chaingrad.tracing.tape import Tape
+
+
+def _in_place(operation: Callable[[Any, Any], Any]) -> Any:
+    def update(self: Lent, other: Any) -> Lent:
+        if not self.shape:  # a scalar is a number, and is not changed for its other holders
+            return operation(self, other)  # type: ignore[no-any-return]
+        setattr(self.owner, self.field, operation(self, other))
+        now = getattr(self.owner, self.field)
+        replace_data(self, data_of(now))
+        self.step, self.tape.keeper().lent[self.owner, self.field] = now.step, self
+        return self
+
+    return update
+
+
+class Lent(Traced):
+    """A Value's `.data` or `.grad`: to change it in place changes the Value's."""
+
+    __slots__ = ("field", "owner")
+    field: str
+    owner: Node
+
+    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
+    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
+
+
+class State:
+    def __init__(self, tape: Tape) -> None:
+        self._tape = tape
+        self.lent: dict[tuple[Node, str], Lent] = {}
+        self.remembered: dict[Hashable, Any] = {}  # for an optimiser
+        self._gradients: dict[Node, Tensor] = {}  # None stands for zero
+
+    def lend(self, node: Node, field: str) -> Lent:
+        if (node, field) not in self.lent:
+            value = node if field == "data" else self._gradient(node)
+            zeros = np.zeros(node.shape, node.dtype)[()]
+            now = stop(constant(zeros) if value is None else value)
+            lent = self.lent[node, field] = Lent.of(data_of(now), now.step, self._tape)
+            lent.owner, lent.field, lent.weak = node, field, False
+        return self.lent[node, field]
+
+    def assigned(self, leaf: Node, data: Tensor) -> Tensor:
+        self.lent.pop((leaf, "data"), None)
+        return _like(leaf, data)
+
+    def _gradient(self, node: Node) -> Tensor:
+        """Until the function sets it, a parameter's is whatever earlier calls left there."""
+        if node not in self._gradients:
+            read = partial(_gradient_or_zeros, node)
+            self._gradients[node] = (
+                None if self._is_made_here(node) else self._tape.draw(read, read())
+            )
+        return self._gradients[node]
+
+    def _is_made_here(self, node: Node) -> bool:
+        return node.order > self._tape.began
+
+    def set_gradient(self, node: Node, g: Tensor) -> None:
+        self._gradients[node] = g = None if g is None else _like(node, g)
+        self.lent.pop((node, "grad"), None)
+        if not self._is_made_here(node):
+            self._tape.write((id(node), "grad"), partial(replace_grad, node), g)
+
+    def backward(self, result: Node, seed: Tensor) -> None:
+        checked, nodes = as_seed(seed, result), behind([result])
+        seed = astype(seed, dtype=result.dtype) if isinstance(seed, Node) else checked
+        leaves = {node: None for node in nodes if not node.parents}
+        found = self._tape.backward_pass(Steps(nodes, leaves), {result: seed})
+        for node in nodes:
+            g = found[node] if node in leaves else self._tape.gradient_of[node]
+            if node.parents:
+                self._gradients[node] = g
+                self.lent.pop((node, "grad"), None)
+            elif g is not None:
+                so_far = self._gradient(node)
+                self.set_gradient(node, g if so_far is None else so_far + g)
+
+
+def _like(node: Node, data: Tensor) -> Tensor:
+    value = data if isinstance(data, Node) else Value(data, requires_grad=False)
+    return stop(broadcast(astype(value, dtype=node.dtype), shape=node.shape))
+
+
+def _gradient_or_zeros(node: Node) -> Data:
+    g = grad_of(node)
+    return np.zeros(node.shape, node.dtype)[()] if g is None else g

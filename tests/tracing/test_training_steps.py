@@ -1,0 +1,144 @@
+"""A step as people write it, recorded, against the same step run as it is."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from numpy.testing import assert_array_equal as equal
+
+import chaingrad as cg
+from chaingrad import nn
+
+BATCHES = np.random.default_rng(0).normal(size=(6, 8, 3))
+
+
+def supervised(optimizer_for):
+    def make():
+        layers = [nn.Dense(2, 4, "tanh"), nn.BatchNorm(4), nn.Dropout(0.3), nn.Dense(4, 1)]
+        model = nn.Sequential(layers, seed=0)
+        optimizer = optimizer_for(model.parameters())
+
+        def step(batch):
+            optimizer.zero_grad()
+            loss = nn.mse(model(batch[:, :2]), batch[:, 2:])
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        return step, list(model.named_state().values())
+
+    return make
+
+
+def adversarial():
+    maker, judge = nn.MLP([1, 4, 2], seed=0), nn.MLP([2, 4, 1], seed=1)
+    first, second = nn.Adam(judge.parameters(), 0.01), nn.SGD(maker.parameters(), 0.1, momentum=0.5)
+
+    def step(batch):
+        fake = maker(batch[:, :1])
+        first.zero_grad()
+        (cg.softplus(judge(fake.detach())) + cg.softplus(-judge(batch[:, 1:]))).mean().backward()
+        first.step()
+        second.zero_grad()
+        loss = cg.softplus(-judge(fake)).mean()
+        loss.backward()
+        second.step()
+        return loss
+
+    return step, maker.parameters() + judge.parameters()
+
+
+def by_hand():
+    w, b = cg.Value([0.1, 0.2]), cg.Value(0.0)
+
+    def step(batch):
+        loss = np.mean((batch[:, :2] @ w + b - batch[:, 2]) ** 2)
+        loss.backward()
+        norm = np.sqrt(sum(np.sum(p.grad**2) for p in (w, b)))
+        for p in (w, b):
+            p.grad *= np.minimum(1, 0.5 / norm)
+            p.data -= 0.1 * p.grad
+            p.grad = 0.0
+        return loss + norm
+
+    return step, [w, b]
+
+
+def accumulating():
+    model = nn.MLP([3, 1], seed=0)
+    optimizer = nn.Adam(model.parameters(), lambda t: 0.1 / (1 + t))
+
+    def step(batch):
+        for half in (batch[:4], batch[4:]):
+            (model(half) ** 2).mean().backward()
+            optimizer.step()
+        return model.layers[0].weight.grad.sum()
+
+    return step, model.parameters()
+
+
+def numbers(values):
+    return np.concatenate([x for v in values for x in (v.data, v.grad)], None)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        supervised(lambda p: nn.SGD(p, 0.1)),
+        supervised(lambda p: nn.AdamW(p, lambda t: 0.1 * 0.5**t, clip_norm=0.3)),
+        adversarial,
+        by_hand,
+        accumulating,
+    ],
+)
+def test_each_call_is_one_step_and_recording_is_none(make):
+    (eager, theirs), (step, ours) = make(), make()
+    program = cg.trace(step, BATCHES[0])
+    equal(numbers(ours), numbers(theirs))
+    for i, batch in enumerate(BATCHES):
+        loss = (step if i == 3 else program)(batch)  # the two can take turns
+        assert_allclose(loss.item(), eager(batch).item(), rtol=1e-9)
+        assert_allclose(numbers(ours), numbers(theirs), rtol=1e-7, atol=1e-8)
+
+
+def test_an_optimizers_settings_are_read_on_each_call():
+    w = cg.Value(0.0)
+    optimizer = nn.SGD([w], 1.0)
+
+    def step():
+        optimizer.zero_grad()
+        (3 * w).backward()
+        optimizer.step()
+
+    program = cg.trace(step)
+    program()
+    optimizer.lr = 0.5
+    program()
+    optimizer.clip_norm = 1.0
+    program()
+    assert (w.data, optimizer.steps) == (pytest.approx(-5), 3)
+
+
+class Gated(nn.Model):
+    def __init__(self):
+        self.a, self.b = nn.Dense(2, 1, seed=0), nn.Dense(2, 1, "sigmoid", seed=1)
+
+    def forward(self, x):
+        return self.a(x) * self.b(x)
+
+
+class Branching(Gated):
+    def forward(self, x):
+        return self.a(x) if x.sum() > 0 else self.b(x)
+
+
+def test_fit_records_a_users_model_when_asked():
+    data = BATCHES.reshape(-1, 3)
+
+    def fit(model, trace):
+        settings = {"epochs": 3, "batch_size": 10, "seed": 0, "verbose": False, "trace": trace}
+        history = model.fit(data[:, :2], data[:, 2], loss=lambda p, y: nn.mae(p, y), **settings)
+        return np.append(history["loss"], cg.flatten(model)[0])
+
+    assert_allclose(fit(Gated(), True), fit(Gated(), False), rtol=1e-9)
+    with pytest.raises(TypeError, match="branch"):
+        fit(Branching(), True)
