@@ -1,5 +1,6 @@
 """vmap, Jacobians, convolutions and recorded steps of a user's own, beside PyTorch."""
 
+import itertools
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -19,7 +20,7 @@ Work = tuple[str, Job, str, Job, float]
 
 
 def weights(*sizes: int) -> list[Any]:
-    return [RNG.normal(size=shape) / shape[0] ** 0.5 for shape in zip(sizes, sizes[1:])]
+    return [RNG.normal(size=shape) / shape[0] ** 0.5 for shape in itertools.pairwise(sizes)]
 
 
 def network(library: Any, ws: Any, x: Any) -> Any:

@@ -1,5 +1,6 @@
 """A 2-16-16-1 network of scalars on 100 samples, forward and backward, beside micrograd."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -46,14 +47,26 @@ def recorded() -> Job:
     return lambda: program(WEIGHTS, SAMPLES)
 
 
+def loss_of_lists(layers: Any, samples: Any) -> Any:
+    return loss([w for layer in layers for neuron in layer for w in neuron], samples)
+
+
+def recorded_from_lists() -> Job:
+    weights, samples = iter(WEIGHTS.tolist()), SAMPLES.tolist()
+    sizes = itertools.pairwise(SIZES)
+    layers = [[[next(weights) for _ in range(n + 1)] for _ in range(units)] for n, units in sizes]
+    program = cg.trace(cg.grad(loss_of_lists), layers, samples)
+    return lambda: np.concatenate(program(layers, samples), None)
+
+
 def main() -> None:
     jobs = {"eager": eager(cg.Value), "micrograd": eager(MicrogradValue)}
     times = race(jobs, rounds=9, collect=True)
     # Recorded last: its tape would make the collector slower for the other two.
-    jobs["recorded"] = recorded()
-    times |= race({"recorded": jobs["recorded"]})
+    programs = {"recorded": recorded(), "recorded, from nested lists": recorded_from_lists()}
+    jobs, times = jobs | programs, times | race(programs)
     rows = []
-    for work, least in (("eager", 5), ("recorded", 100)):
+    for work, least in (dict.fromkeys(programs, 100) | {"eager": 5}).items():
         np.testing.assert_allclose(jobs[work](), jobs["micrograd"](), atol=1e-9)
         memory = f"{peak(jobs[work])} / {peak(jobs['micrograd'])}"
         compared = figures(times[work], times["micrograd"], least)

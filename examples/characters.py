@@ -1,5 +1,7 @@
 """A recurrent network learns a text one character at a time, and writes it out again."""
 
+from typing import Any
+
 import numpy as np
 
 import chaingrad as cg
@@ -11,12 +13,12 @@ codes = np.array([LETTERS.index(letter) for letter in TEXT])
 
 
 class Recurrent(nn.Module):
-    def __init__(self, width):
+    def __init__(self, width: int) -> None:
         self.embed = nn.Embedding(len(LETTERS), width, seed=0)
         self.recur = nn.Dense(width, width, seed=1)
         self.read = nn.Dense(width, len(LETTERS), seed=2)
 
-    def forward(self, letter, state):
+    def forward(self, letter: Any, state: Any) -> tuple[cg.Value, cg.Value]:
         state = np.tanh(self.embed(letter) + self.recur(state))
         return self.read(state), state
 
@@ -25,7 +27,7 @@ model = Recurrent(48)
 optimizer = nn.Adam(model.parameters(), 0.01, clip_norm=1.0)
 
 
-def step(windows):
+def step(windows: Any) -> cg.Value:
     state, loss = np.zeros((len(windows), 48)), 0
     for t in range(windows.shape[1] - 1):
         scores, state = model(windows[:, t], state)
@@ -36,7 +38,7 @@ def step(windows):
     return loss / (windows.shape[1] - 1)
 
 
-def batch(rng):
+def batch(rng: np.random.Generator) -> np.ndarray:
     return codes[(rng.integers(len(codes), size=(16, 1)) + np.arange(25)) % len(codes)]
 
 

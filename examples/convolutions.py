@@ -10,7 +10,9 @@ from chaingrad import nn
 
 digits = load_digits()
 images = digits.images[..., None] / 16  # (batch, height, width, channels)
-x, x_test, y, y_test = train_test_split(images, digits.target, random_state=0, stratify=digits.target)
+x, x_test, y, y_test = train_test_split(
+    images, digits.target, random_state=0, stratify=digits.target
+)
 
 model = nn.Sequential(
     [
@@ -37,6 +39,8 @@ for i, (above, below) in enumerate(axes.T):
     above.imshow(filters[..., i], cmap="RdBu", vmin=-largest, vmax=largest)
     below.imshow(responses[..., i], cmap="Greys", vmin=0, vmax=responses.max())
 plt.setp(axes, xticks=[], yticks=[])
-figure.suptitle(f"The first layer's filters (blue is positive), and what each sees in a {y_test[0]}")
+figure.suptitle(
+    f"The first layer's filters (blue is positive), and what each sees in a {y_test[0]}"
+)
 Path("out").mkdir(exist_ok=True)
 figure.savefig("out/filters.png")

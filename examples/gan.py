@@ -12,15 +12,15 @@ rng = np.random.default_rng(0)
 CENTRES, STEPS = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]]), 4000
 
 
-def mixture(n):
+def mixture(n: int) -> np.ndarray:
     return CENTRES[rng.integers(4, size=n)] + 0.1 * rng.normal(size=(n, 2))
 
 
-def noise(n):
+def noise(n: int) -> np.ndarray:
     return rng.normal(size=(n, 4))
 
 
-def rate(step):
+def rate(step: int) -> float:
     return 0.004 * (1 - step / STEPS)
 
 
@@ -30,7 +30,7 @@ for_generator = nn.Adam(generator.parameters(), rate, betas=(0.5, 0.99))
 for_critic = nn.Adam(critic.parameters(), rate, betas=(0.5, 0.99))
 
 
-def step(real, z):
+def step(real: np.ndarray, z: np.ndarray) -> None:
     fake = generator(z)
     for_critic.zero_grad()
     (cg.softplus(-critic(real)) + cg.softplus(critic(fake.detach()))).mean().backward()

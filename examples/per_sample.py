@@ -14,12 +14,12 @@ model = nn.MLP([2, 8, 3], "tanh", seed=0)
 model.fit(x, y, loss="softmax_cross_entropy", epochs=100, seed=0, verbose=False)
 
 
-def loss(model, sample, label):
+def loss(model: nn.Module, sample: np.ndarray, label: np.ndarray) -> cg.Value:
     return nn.softmax_cross_entropy(model(sample[None]), label[None])
 
 
 gradients = cg.vmap(cg.grad(loss), in_axes=(None, 0, 0))(model, x, y)
-norms = np.sqrt(sum((g.data.reshape(len(x), -1) ** 2).sum(1) for g in gradients.parameters()))
+norms = np.sqrt(sum((g.reshape(len(x), -1) ** 2).sum(1) for g in gradients.parameters()))
 suspects = np.sort(np.argsort(norms)[-3:])
 print(f"the median norm is {np.median(norms):.2f}")
 print("samples", suspects, "have norms", norms[suspects].round(1))

@@ -93,7 +93,7 @@ LEAF = Tree("leaf")
 
 
 def is_module(item: object) -> bool:
-    return hasattr(item, "with_parameters") and not isinstance(item, type)
+    return hasattr(type(item), "with_parameters")
 
 
 def take_apart(nest: Any) -> tuple[list[Any], Tree]:

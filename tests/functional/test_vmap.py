@@ -41,15 +41,21 @@ def test_every_operation_against_a_loop(case, rng):
                 close(outside(*args), expected.sum(0) if axis is None else expected, 1e-11)
 
 
-def test_f_runs_once_however_many_examples():
-    calls = []
-    cg.vmap(lambda x: print(end="", file=Counting(calls)) or np.sin(x) @ W)(np.ones((50, 3)))
-    assert len(calls) == 1
+def test_f_runs_once_however_many_examples(capsys):
+    model = nn.Sequential([nn.Dense(3, 2), nn.Dropout(0.5)])
+    cg.vmap(cg.grad(lambda m, x: print("ran") or m(x).sum()), (None, 0))(model, np.ones((50, 3)))
+    assert capsys.readouterr().out == "ran\n"
 
 
-class Counting:
-    def __init__(self, calls):
-        self.write = lambda text: calls.append(text)
+def test_a_function_with_a_state_sees_each_example():
+    count, numbers = [0], itertools.count(1)
+
+    def counting(x):
+        count[0] += 1
+        return x * count[0]
+
+    equal(cg.vmap(counting)(np.ones(3)), [1, 2, 3])
+    equal(cg.vmap(lambda x: x * next(numbers))(np.ones(3)), [1, 2, 3])
 
 
 @pytest.mark.parametrize(
@@ -96,7 +102,19 @@ def test_per_sample_gradients_of_a_model():
     for each in (mapped(model, X, Y), traced(model, X, Y)):
         for i in range(5):
             for all_of_them, g in zip(each.parameters(), gradient(model, X[i], Y[i]).parameters()):
-                assert_allclose(all_of_them.data[i], g.data, atol=1e-14)
+                assert_allclose(all_of_them[i], g, atol=1e-14)
+                assert type(all_of_them) is np.ndarray
+
+
+def test_a_modules_gradients_are_differentiated_by_the_samples():
+    model = nn.MLP([3, 4, 1], "tanh", seed=0)
+
+    def size(x):
+        return np.sum(cg.grad(lambda m: m(x)[0])(model).parameters()[0] ** 2)
+
+    expected = np.stack([cg.grad(size)(x).data for x in X])
+    assert_allclose(cg.grad(lambda xs: cg.vmap(size)(xs).sum())(X).data, expected)
+    assert_allclose(cg.vmap(cg.grad(size))(X).data, expected)
 
 
 def test_values_that_f_reads_get_their_gradient():

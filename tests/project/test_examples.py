@@ -161,3 +161,22 @@ def test_attention():
 
 def test_micrograd_style():
     assert run("micrograd_style")["accuracy"] >= 0.9
+
+
+def test_convolutions():
+    assert run("convolutions")["accuracy"] >= 0.98 and Path("out/filters.png").exists()
+
+
+def test_gan():
+    shares = run("gan")["shares"]
+    assert shares.min() > 0.1 and shares.sum() > 0.8
+
+
+def test_characters():
+    made = run("characters")
+    assert made["written"] == made["TEXT"]
+
+
+def test_per_sample():
+    made = run("per_sample")
+    assert made["suspects"].tolist() == made["spoiled"]

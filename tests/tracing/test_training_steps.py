@@ -76,6 +76,21 @@ def accumulating():
     return step, model.parameters()
 
 
+def reading_the_optimizer():
+    w = cg.Value([1.0, 2.0])
+    optimizer = nn.SGD([w], 0.1)
+
+    def step(batch):
+        loss = np.sum(np.sin(batch[:, :2] @ w)) * (1 + optimizer.steps)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        w.data *= 1 - optimizer.lr / optimizer.steps
+        return loss
+
+    return step, [w]
+
+
 def numbers(values):
     return np.concatenate([x for v in values for x in (v.data, v.grad)], None)
 
@@ -88,6 +103,7 @@ def numbers(values):
         adversarial,
         by_hand,
         accumulating,
+        reading_the_optimizer,
     ],
 )
 def test_each_call_is_one_step_and_recording_is_none(make):
@@ -116,6 +132,31 @@ def test_an_optimizers_settings_are_read_on_each_call():
     optimizer.clip_norm = 1.0
     program()
     assert (w.data, optimizer.steps) == (pytest.approx(-5), 3)
+
+
+def test_what_a_program_could_not_repeat_is_refused_and_nothing_moves():
+    model = nn.MLP([3, 1], seed=0)
+    optimizer, velocity = nn.SGD(model.parameters(), 0.1), [np.zeros((3, 1))]
+
+    def decaying():
+        optimizer.lr *= 0.5
+
+    def with_momentum(x):
+        model(x).sum().backward()
+        weight = model.layers[0].weight
+        velocity[0] = 0.9 * velocity[0] + weight.grad
+        weight.data -= velocity[0]
+
+    before = numbers(model.parameters())
+    with pytest.raises(TypeError, match="change to the optimiser's lr"):
+        cg.trace(decaying)
+    with pytest.raises(TypeError, match="read the model from outside"):
+        cg.trace(lambda m, x: m(x).sum().backward(), model, BATCHES[0])
+    with pytest.raises(ValueError, match="keep it in a Value"):
+        cg.trace(with_momentum, BATCHES[0])
+    equal(numbers(model.parameters()), before)
+    equal(velocity[0], 0)
+    assert optimizer.lr == 0.1
 
 
 class Gated(nn.Model):

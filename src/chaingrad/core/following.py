@@ -48,6 +48,11 @@ def run_of(nodes: Iterable[Node]) -> Run | None:
     return next((runs[node] for node in behind(nodes, oldest) if node in runs), None)
 
 
+def is_differentiated(nodes: Iterable[Node]) -> bool:
+    """Whether they are in a run, and the runs in progress do not all merely record."""
+    return run_of(nodes) is not None and any(node.requires_grad for node in RUNS.copy())
+
+
 def cannot_follow(node: Node, message: str) -> CannotFollow:
     error = CannotFollow(message)
     if (run := run_of([node])) is not None and run.refusal is None:

@@ -102,15 +102,9 @@ class Value(Outside):
         Leaves add up over calls; other nodes show the latest pass. A result of several
         elements needs `seed`, the gradient with respect to it.
         """
-        if not self.requires_grad:
-            raise RuntimeError(
-                "This Value depends on nothing that needs a gradient: it is a constant, or was "
-                "made under no_grad, detached or unpickled."
-            )
         if keeper := self._keeper():
             return keeper.backward(self, seed)
-        nodes = behind([self])
-        leaves = {node: None for node in nodes if not node.parents}
+        nodes, leaves = graph_of(self)
         found = gradients(Steps(nodes, leaves), {self: as_seed(seed, self)}, keep=True)
         with ADDING_UP:
             store_gradients(found, leaves)
@@ -214,6 +208,17 @@ def variable(x: Value | Data) -> Value:
         step.parents, step.operands = (None,), (step._array,)
     step.requires_grad, step.label = True, x.label
     return step
+
+
+def graph_of(result: Node) -> tuple[list[Node], dict[Node, None]]:
+    """The nodes that `backward` passes through, and the leaves among them."""
+    if not result.requires_grad:
+        raise RuntimeError(
+            "This Value depends on nothing that needs a gradient: it is a constant, or was "
+            "made under no_grad, detached or unpickled."
+        )
+    nodes = behind([result])
+    return nodes, {node: None for node in nodes if not node.parents}
 
 
 def as_seed(seed: Tensor, result: Node) -> Data:

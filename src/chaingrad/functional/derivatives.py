@@ -175,7 +175,7 @@ def _blocks(
 def _sweeps(
     sweep: Callable[[Tensor], list[Tensor]], start: Any, elements: range, ends: Sequence[Any]
 ) -> list[Tensor]:
-    """For each end, the sweeps of these elements' unit vectors. A NaN needs the guard of one pass."""
+    """For each end, the sweeps of these elements' unit vectors. A NaN needs a guarded pass."""
     count = len(elements)
     units = np.eye(count, start.size, elements.start, start.dtype).reshape(count, *start.shape)
     if count >= _FEWEST_AT_ONCE:

@@ -9,7 +9,7 @@ import numpy as np
 from chaingrad.core.arithmetic import stop
 from chaingrad.core.arrays import Tensor, as_floats, as_operand
 from chaingrad.core.backward import Gradients, Steps, behind, propagate, steps_between, steps_fed_by
-from chaingrad.core.following import RUNS, CannotFollow, run_of
+from chaingrad.core.following import RUNS, CannotFollow, is_differentiated
 from chaingrad.core.guard import gradients, guarded
 from chaingrad.core.modes import MODE, switched
 from chaingrad.core.nans import undetected
@@ -64,7 +64,7 @@ class Linearization:
         reads = len(nodes) > len(self._steps.nodes)
         if MODE.get().recording and (reads or _has_nodes(leaves)):
             read = self._from_elsewhere(self.outputs) if reads else []
-            if not run_of([*read, *[x for x in leaves if isinstance(x, Node)]]):
+            if not is_differentiated([*read, *[x for x in leaves if isinstance(x, Node)]]):
                 self._plain = self.input_tree.in_modules()
             self._was_passed = any(
                 isinstance(x, Node) and x.requires_grad and not in_module
@@ -91,11 +91,12 @@ class Linearization:
         if not self._was_passed and not _has_nodes(results):
             return list(results)
         recording = MODE.get().recording
+        plain = itertools.cycle(self._plain if by_variable else [False])
         if tape_of(results):
-            return [x if recording or not isinstance(x, Node) else stop(x) for x in results]
+            cuts = (not recording or in_module for in_module in plain)
+            return [stop(x) if cut and isinstance(x, Node) else x for x, cut in zip(results, cuts)]
         is_open = self._reads or results is not self.outputs
         in_graph = recording and (self._was_passed or (is_open and self._from_elsewhere(results)))
-        plain = itertools.cycle(self._plain if by_variable else [False])
         return [
             (x if isinstance(x, Node) else constant(x))
             if in_graph and not in_module

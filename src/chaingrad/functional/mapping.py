@@ -9,11 +9,12 @@ import numpy as np
 from chaingrad.core.arrays import Tensor, as_operand, has_nan
 from chaingrad.core.node import Node, data_of
 from chaingrad.core.record import StandIn
+from chaingrad.core.value import Value
 from chaingrad.functional.derivatives import named_like
 from chaingrad.functional.linearization import stack_scalars
 from chaingrad.lifting.reads import Reads
-from chaingrad.lifting.running import run_on, run_on_values, twins_known
-from chaingrad.nests import Tree, take_apart, take_apart_each
+from chaingrad.lifting.running import run_on_values, twins_known
+from chaingrad.nests import Tree, take_apart
 from chaingrad.ops.composing import tensor
 from chaingrad.tracing.batching import Batched, whole
 from chaingrad.tracing.tape import Tape, tape_of
@@ -69,6 +70,8 @@ def _placed(result: Any, axis: int | None, count: int) -> Any:
         return result
     x = whole(result if type(result) is Batched else tensor(result), count)
     x = np.moveaxis(x, 0, axis) if axis else x
+    if type(x) is Value and not x.requires_grad:
+        return data_of(x).copy()
     return x if isinstance(x, StandIn) or (x.flags.owndata and x.flags.writeable) else x.copy()
 
 
@@ -95,19 +98,17 @@ class _Call:
             raise ValueError(f"vmap needs arguments with one number of examples, but {found}.")
         self.count = counts[0]
 
-    def _run(self, run: Callable[..., Any], examples: Sequence[Any]) -> tuple[list[Any], Tree]:
+    def _run(self, examples: Sequence[Any]) -> tuple[list[Any], Tree]:
         given, args = dict(zip(self._mapped, examples)), list(self._args)
         for position, (tree, leaves) in self._trees.items():
             args[position] = tree.build([given.get((position, i), x) for i, x in enumerate(leaves)])
         split = len(args) - len(self._keywords)
-        return take_apart(stack_scalars(run(args[:split], dict(zip(self._keywords, args[split:])))))
+        kwargs = dict(zip(self._keywords, args[split:]))
+        values = [x for x in examples if isinstance(x, Node)]
+        return take_apart(stack_scalars(run_on_values(self._f, args[:split], kwargs, values)))
 
     def one_by_one(self) -> tuple[list[Any], Tree]:
-        runs = []
-        for i in range(self.count):
-            examples = [x[i].copy() for x in self._mapped.values()]
-            leaves = [*examples, *take_apart_each(self._args)[0]]
-            runs.append(self._run(lambda a, k, x=leaves: run_on(self._f, x, *a, **k), examples))
+        runs = [self._run([x[i].copy() for x in self._mapped.values()]) for i in range(self.count)]
         columns = list(zip(*[results for results, _ in runs], strict=True))
         for column in columns:
             if len(shapes := {np.shape(x) for x in column}) > 1:
@@ -119,7 +120,7 @@ class _Call:
         trees = []
 
         def record(*examples: Any) -> list[Any]:
-            results, tree = self._run(lambda a, k: run_on_values(self._f, a, k, examples), examples)
+            results, tree = self._run(examples)
             trees.append(tree)
             return results
 
@@ -129,11 +130,13 @@ class _Call:
             Reads([self._f, *self._args], only_to_undo=True, of_data=False),
             twins_known(),
         )
+        if reads.has_iterator and self.count:
+            return None
         try:
             tape = Tape(record, examples)
             if twins != twins_known():  # that tape also holds a run that was dropped
                 tape = Tape(record, examples)
-            if not (tape.writes or tape.missed_steps or reads.has_drawn()):
+            if not (tape.writes or tape.missed_steps or reads.has_drawn() or reads.changed()):
                 return self._replayed(tape), trees[-1]
         except TypeError:  # it branches, or does what a tape cannot; a mistake will recur
             if not self.count:
@@ -186,8 +189,8 @@ def _stacked(column: Sequence[Any]) -> Any:
 
 
 def _examples(leaf: Any, axis: int, position: int) -> Tensor:
-    x = leaf if isinstance(leaf, StandIn) else np.asarray(as_operand(leaf, "vmap"))
-    if not -x.ndim <= axis < x.ndim:  # type: ignore[attr-defined]
+    x: Tensor = leaf if isinstance(leaf, StandIn) else np.asarray(as_operand(leaf, "vmap"))
+    if not -x.ndim <= axis < x.ndim:
         raise ValueError(
             f"vmap cannot map argument {position}, of shape {np.shape(x)}, along axis {axis}. "
             "Give None in in_axes for what all examples share."

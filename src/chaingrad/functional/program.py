@@ -1,6 +1,8 @@
 """`trace`, and the Program that it returns."""
 
-from collections.abc import Callable, Hashable, Sequence
+import contextlib
+import gc
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,18 @@ class Recording(NamedTuple):
     reads: Reads
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It would walk the growing tape again and again, for a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Program:
     """A recorded function. Call it like the original, with the same shapes and dtypes."""
 
@@ -33,14 +47,18 @@ class Program:
         self._examples = [as_input(leaf) if is_live(leaf) else leaf for leaf in leaves]
         self._live = [i for i, leaf in enumerate(leaves) if is_live(leaf)]
         self._kinds = _kinds(self._examples) if len(self._live) == len(leaves) else None
+        self._takes_parameters = any(isinstance(x, Node) and x.requires_grad for x in leaves)
         self._read = reader(tree)
         self._recording = self._record([self._examples[i] for i in self._live])
 
+    @_collector_paused()
     def _record(self, inputs: Sequence[Any]) -> Recording:
         trees = []
 
         def on_leaves(*values: Any) -> list[Any]:
             leaves = list(self._examples)
+            if values:
+                values[0].tape.keeper().took_parameters = self._takes_parameters
             for i, value in zip(self._live, values):
                 leaves[i] = value
             results, tree = take_apart(run_on_values(self._f, self._tree.build(leaves), {}, values))
@@ -49,14 +67,17 @@ class Program:
 
         known: dict[Hashable, int] = {}
         names = [self._names[i] for i in self._live]
+        before = Reads([self._f], only_to_undo=True, of_data=False)
         twins, first = twins_known(), Tape(on_leaves, inputs, names).summary(known)
         if twins != twins_known():  # that tape also holds a run that was dropped
             first = Tape(on_leaves, inputs, names).summary(known)
         tape = Tape(on_leaves, inputs, names)
         if tape.summary(known) != first:
+            before.undo()
             raise ValueError(
                 "This function gave two different recordings: it draws its own random numbers, "
-                "or keeps a counter or other state. Pass whatever changes as an argument."
+                "or keeps a counter or other state. Pass whatever changes as an argument, or "
+                "keep it in a Value and assign to its .data."
             )
         fixed = [leaf for leaf in self._examples if not is_live(leaf)]
         reads = Reads([self._f, *fixed, *self._tree.modules()], tape.missed_steps)

@@ -79,6 +79,7 @@ class Reads:
         self._writes = self.asks_for_types = self._makes_generators = False
         self._seen: dict[int, object] = {}
         self._names: set[str] = set()
+        self._own_names: set[str] = set()  # those that the user's code mentions
         self._classes: set[type] = set()
         self._owners: list[tuple[Any, set[str]]] = []  # with the attributes not yet followed
         self._threads, self._reflects = threads, False
@@ -90,6 +91,8 @@ class Reads:
             for owner, remaining in self._owners:
                 everything = self._reflects and not isinstance(owner, type | ModuleType)
                 wanted = remaining if everything or is_module(owner) else remaining & self._names
+                if isinstance(owner, ModuleType) and not self._is_own(owner):
+                    wanted &= self._own_names
                 for name in sorted(wanted):
                     self._follow(owner, name)
                 remaining -= wanted
@@ -141,6 +144,9 @@ class Reads:
         for _, rewind in self._generators:
             rewind()
 
+    def _is_own(self, x: Any) -> bool:
+        return not is_installed(x) or package_of(x) == self._package
+
     def _watch_name(self, names: Any, name: str) -> None:
         if type(names) is dict:
             self._writers[len(self._entries)] = (
@@ -158,6 +164,8 @@ class Reads:
         if isinstance(x, _UNCHANGING) or id(x) in self._seen:
             return
         self._seen[id(x)] = x
+        if type(x).__module__ == "_thread":  # a lock or a thread's own storage runs nothing
+            return
         if not isinstance(x, tuple | list | dict) and package_of(x) in _THREADS:
             self._threads = True
         elif isinstance(x, Node):
@@ -198,12 +206,13 @@ class Reads:
         self._names |= names
         if is_foundation(f):
             return
-        if is_installed(f) and package_of(f) != self._package:
+        if not self._is_own(f):
             # Its settings and its helpers count, but not the rest of the world that it knows.
             for name in () if self._only_to_undo else names & f.__globals__.keys():
                 if not isinstance(f.__globals__[name], type | ModuleType):
                     self._watch_name(f.__globals__, name)
             return
+        self._own_names |= names
         self._writes |= any(map(_writes, codes(f.__code__)))
         self.asks_for_types |= mentions_builtin(f.__code__, _ABOUT_TYPES)
         self._makes_generators |= not names.isdisjoint(_GENERATORS)

@@ -8,6 +8,7 @@ from typing import Any, ParamSpec, TypeAlias
 import numpy as np
 
 from chaingrad.core.arrays import Tensor
+from chaingrad.core.modes import DEFAULT, MODE, in_mode
 from chaingrad.core.node import data_of, grad_of, replace_data
 from chaingrad.core.value import Value
 from chaingrad.nests import join, split_like
@@ -32,6 +33,32 @@ def all_at_once(change: Callable[P, None]) -> Callable[P, None]:
     return finished
 
 
+class _Live:
+    """An attribute that a program reads on each call, and that a traced function cannot set."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, optimizer: Any, owner: type) -> Any:
+        if optimizer is None:
+            return self
+        fields, name = vars(optimizer), self._name
+        if not MODE.get().watchers or (tape := tape_of(())) is None:
+            return fields[name]
+        if not isinstance(fields[name], int | float):
+            raise TypeError(f"trace cannot record a use of the optimiser's {name}.")
+        taken = tape.keeper().remembered.get(optimizer, (None, 0))[1] * (name == "steps")
+        return tape.draw(lambda: fields[name] + taken, fields[name] + taken)
+
+    def __set__(self, optimizer: Any, value: Any) -> None:
+        if MODE.get().watchers and self._name in vars(optimizer) and tape_of(()):
+            raise TypeError(
+                f"trace cannot record a change to the optimiser's {self._name}. Make it between "
+                "calls, or give lr as a function of the number of steps."
+            )
+        vars(optimizer)[self._name] = value
+
+
 class Optimizer:
     """What SGD, Adam and AdamW share.
 
@@ -43,6 +70,7 @@ class Optimizer:
     """
 
     read_anew = ("lr", "steps", "moments")  # by a program, which so need not record again for them
+    lr, steps, moments = _Live(), _Live(), _Live()
     _moment_count = 0
 
     def __init__(
@@ -58,7 +86,7 @@ class Optimizer:
         self.weight_decay = checks.number(weight_decay, "weight_decay")
         self.clip_norm = None if clip_norm is None else checks.number(clip_norm, "clip_norm")
         self.steps = 0
-        self.moments: Sequence[Tensor] = [np.zeros_like(self._vector())] * self._moment_count
+        self.moments = [np.zeros_like(self._vector())] * self._moment_count
 
     def zero_grad(self) -> None:
         """Forget the parameters' gradients."""
@@ -74,20 +102,21 @@ class Optimizer:
 
     def _record_step(self, tape: Tape) -> None:
         """The moments and the rates are inputs of the program, and each run leaves new moments."""
-        remembered, taken = tape.keeper().remembered, 0
+        remembered, taken, own = tape.keeper().remembered, 0, vars(self)
         if self in remembered:
             moments, taken = remembered[self]
         else:
-            reads = [partial(lambda i: self.moments[i], i) for i in range(len(self.moments))]
+            reads = [partial(lambda i: own["moments"][i], i) for i in range(self._moment_count)]
             moments = [tape.draw(read, read()) for read in reads]
-        now = list(self._rates(self.steps + taken))
+        with in_mode(DEFAULT):
+            now = list(self._rates(self.steps + taken))
 
         def first_rate() -> float:
             now[:] = self._rates(self.steps + taken)
             return now[0]
 
-        reads = [first_rate, *[partial(now.__getitem__, i) for i in range(1, len(now))]]
-        rates = [tape.draw(read, rate) for read, rate in zip(reads, now)]
+        rest = [partial(now.__getitem__, i) for i in range(1, len(now))]
+        rates = list(map(tape.draw, [first_rate, *rest], now))
         vector, gradient = (
             join([getattr(p, x) for p in self.parameters]) for x in ("data", "grad")
         )

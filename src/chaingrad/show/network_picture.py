@@ -8,7 +8,8 @@ import numpy as np
 from chaingrad.core.arrays import Array
 from chaingrad.core.node import data_of
 from chaingrad.formulas.lettering import number, printable
-from chaingrad.nn.layers import Dense, Perceptron, name_of
+from chaingrad.nn.images import Conv2D
+from chaingrad.nn.layers import Dense, Embedding, Perceptron, name_of
 from chaingrad.nn.module import Module
 from chaingrad.nn.sequential import Sequential
 from chaingrad.show import style
@@ -25,6 +26,7 @@ class Column:
     captions: list[str]
     weights: Array | None = None  # from the column before
     biases: Array | None = None
+    is_joined: bool = False  # to the column before, by what is more than one number per edge
 
 
 def network_dot(model: Module) -> str:
@@ -35,7 +37,7 @@ def network_dot(model: Module) -> str:
         note = f"after {left_out} layers left out"
         columns = [*before, Column(resumed.size, [*resumed.captions, note]), *after]
     drawn = [column.weights for column in columns if column.weights is not None]
-    largest = max(np.max(np.abs(w), initial=0, where=np.isfinite(w)) for w in drawn)
+    largest = max([np.max(np.abs(w), initial=0, where=np.isfinite(w)) for w in drawn], default=0)
     labelled = all(w.size <= _MOST_LABELLED_EDGES and max(w.shape) <= 4 for w in drawn)
     spacing, diameter = (95, "0.62") if labelled else (44, "0.36")
     key = (
@@ -45,7 +47,7 @@ def network_dot(model: Module) -> str:
         * (labelled and not isinstance(model, Perceptron))
     )
     graph = style.new_graph(
-        layout="neato", inputscale="72", outputorder="edgesfirst", label=f"<{key}>"
+        layout="neato", inputscale="72", outputorder="edgesfirst", label=f"<{key}>" if drawn else ""
     )
     graph.attr(
         "node", shape="circle", fixedsize="true", width=diameter, style="filled", fontsize="11"
@@ -71,6 +73,10 @@ def network_dot(model: Module) -> str:
                 if source is not None and column.weights is not None:
                     edge = _edge(float(column.weights[source, unit]), float(largest), labelled)
                     graph.edge(f"u{c - 1}_{source}", f"u{c}_{unit}", **edge)
+            for source in _rows(columns[c - 1].size) if column.is_joined and c else ():
+                if source is not None:
+                    faint = {"color": f"{GREY}60", "arrowhead": "none"}
+                    graph.edge(f"u{c - 1}_{source}", f"u{c}_{unit}", **faint)
     return str(graph.source)
 
 
@@ -101,6 +107,14 @@ def _columns(model: Module) -> list[Column]:
     columns: list[Column] = []
     before: list[str] = []
     for layer in _layers(model):
+        if isinstance(layer, Conv2D | Embedding):
+            sides = (layer.n_in, layer.n_out) if isinstance(layer, Conv2D) else (1, layer.dim)
+            if not columns:
+                columns.append(Column(sides[0], ["input", *before]))
+            activation = getattr(layer, "activation", None)
+            captions = [layer._title(), *[name_of(activation)] * bool(activation)]
+            columns.append(Column(sides[1], captions, is_joined=True))
+            continue
         if not isinstance(layer, Dense):
             name = layer._title() if isinstance(layer, Module) else name_of(layer)
             (columns[-1].captions if columns else before).append(name)
@@ -117,8 +131,8 @@ def _columns(model: Module) -> list[Column]:
         columns.append(Column(layer.n_out, captions, weights, data_of(layer.bias)))
     if not columns:
         raise TypeError(
-            "Only a Perceptron, a Dense layer or a Sequential that has one is drawn as neurons. "
-            "For any Module, cg.draw(model(x)) draws what it computes."
+            "Only a Perceptron, a layer with weights or a Sequential that has one is drawn as "
+            "neurons. For any Module, cg.draw(model(x)) draws what it computes."
         )
     return columns
 

@@ -1,4 +1,4 @@
-"""Batched: a stand-in for one example that holds them all, with one rule for each kind of record."""
+"""Batched: a stand-in for one example that holds them all, with a rule per kind of record."""
 
 import functools
 import string

@@ -11,10 +11,10 @@ import numpy as np
 
 from chaingrad.core.arithmetic import stop
 from chaingrad.core.arrays import Data, Tensor
-from chaingrad.core.backward import Steps, behind
+from chaingrad.core.backward import Steps
 from chaingrad.core.node import Node, data_of, grad_of, replace_data, replace_grad
 from chaingrad.core.structure import astype, broadcast
-from chaingrad.core.value import Value, as_seed, constant
+from chaingrad.core.value import Value, as_seed, constant, graph_of
 from chaingrad.tracing.traced import Traced
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ class State:
         self._tape = tape
         self.lent: dict[tuple[Node, str], Lent] = {}
         self.remembered: dict[Hashable, Any] = {}  # for an optimiser
+        self.took_parameters = False  # as arguments, so that it has only their numbers
         self._gradients: dict[Node, Tensor] = {}  # None stands for zero
 
     def lend(self, node: Node, field: str) -> Lent:
@@ -84,9 +85,13 @@ class State:
             self._tape.write((id(node), "grad"), partial(replace_grad, node), g)
 
     def backward(self, result: Node, seed: Tensor) -> None:
-        checked, nodes = as_seed(seed, result), behind([result])
+        if self.took_parameters:
+            raise TypeError(
+                "backward() cannot reach parameters that are arguments of a traced function. Let "
+                "the function read the model from outside, as in functools.partial(step, model)."
+            )
+        (nodes, leaves), checked = graph_of(result), as_seed(seed, result)
         seed = astype(seed, dtype=result.dtype) if isinstance(seed, Node) else checked
-        leaves = {node: None for node in nodes if not node.parents}
         found = self._tape.backward_pass(Steps(nodes, leaves), {result: seed})
         for node in nodes:
             g = found[node] if node in leaves else self._tape.gradient_of[node]
