@@ -105,8 +105,9 @@ def test_other_arguments_raise(args):
 
 
 def test_a_program_cannot_cut_a_graph():
-    with pytest.raises(TypeError, match="plain NumPy"):
-        cg.grad(cg.trace(np.sum, ONES))(ONES)
+    program = cg.trace(lambda x: np.sum(x**2), ONES)
+    equal(cg.grad(program)(3 * ONES), 6 * ONES)
+    equal(cg.trace(cg.grad(program), ONES)(3 * ONES), 6 * ONES)
 
 
 def test_module_argument():

@@ -12,7 +12,7 @@ from chaingrad.core.modes import DEFAULT, MODE
 from chaingrad.core.node import Node, data_of
 from chaingrad.functional.arguments import as_input, conformed, is_live, leaf_names, reader
 from chaingrad.lifting.reads import Reads
-from chaingrad.lifting.running import run_on_values, twins_known
+from chaingrad.lifting.running import run_on, run_on_values, twins_known
 from chaingrad.nests import Tree, take_apart, take_apart_each
 from chaingrad.tracing.runner import Runner
 from chaingrad.tracing.tape import Tape, tape_of
@@ -94,7 +94,7 @@ class Program:
         usual = _kinds(leaves) == self._kinds
         if not usual or MODE.get() is not DEFAULT or RUNS:
             if tape_of(leaves) or run_of([x for x in leaves if isinstance(x, Node)]):
-                raise TypeError("A Program is plain NumPy. Differentiate or trace its function.")
+                return run_on(self._f, leaves, *args)  # its source is no use to a graph
             leaves = leaves if usual else self._conformed(leaves)
         runner, result_tree, reads = self._recording
         if reads.changed():

@@ -115,8 +115,8 @@ class Optimizer:
             now[:] = self._rates(self.steps + taken)
             return now[0]
 
-        rest = [partial(now.__getitem__, i) for i in range(1, len(now))]
-        rates = list(map(tape.draw, [first_rate, *rest], now))
+        rates = [tape.draw(first_rate, now[0])]
+        rates += [tape.draw(partial(now.__getitem__, i), now[i]) for i in range(1, len(now))]
         vector, gradient = (
             join([getattr(p, x) for p in self.parameters]) for x in ("data", "grad")
         )
