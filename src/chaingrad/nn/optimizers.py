@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeAlias
 import numpy as np
 
 from chaingrad.core.arrays import Tensor
-from chaingrad.core.modes import DEFAULT, MODE, in_mode
+from chaingrad.core.modes import MODE
 from chaingrad.core.node import data_of, grad_of, replace_data
 from chaingrad.core.value import Value
 from chaingrad.nests import join, split_like
@@ -34,7 +34,10 @@ def all_at_once(change: Callable[P, None]) -> Callable[P, None]:
 
 
 class _Live:
-    """An attribute that a program reads on each call, and that a traced function cannot set."""
+    """An attribute that a program reads on each call, and that a traced function cannot set.
+
+    The optimiser itself goes straight to its `__dict__`.
+    """
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -98,7 +101,8 @@ class Optimizer:
         if tape := tape_of(()):
             return self._record_step(tape)
         gradient = join([p.grad if grad_of(p) is None else grad_of(p) for p in self.parameters])
-        self._arrive(self._update(self._vector(), gradient, self.moments, self._rates(self.steps)))
+        moments, rates = self.__dict__["moments"], self._rates(self.__dict__["steps"])
+        self._arrive(*self._update(self._vector(), gradient, moments, rates))
 
     def _record_step(self, tape: Tape) -> None:
         """The moments and the rates are inputs of the program, and each run leaves new moments."""
@@ -108,11 +112,10 @@ class Optimizer:
         else:
             reads = [partial(lambda i: own["moments"][i], i) for i in range(self._moment_count)]
             moments = [tape.draw(read, read()) for read in reads]
-        with in_mode(DEFAULT):
-            now = list(self._rates(self.steps + taken))
+        now = list(self._rates(own["steps"] + taken))
 
         def first_rate() -> float:
-            now[:] = self._rates(self.steps + taken)
+            now[:] = self._rates(own["steps"] + taken)
             return now[0]
 
         rates = [tape.draw(first_rate, now[0])]
@@ -126,10 +129,10 @@ class Optimizer:
             if parameter.requires_grad:
                 parameter.data = part
                 del tape.writes[id(parameter), "data"]  # one write of the vector does for them all
-        state: list[Any] = [None] * (1 + len(moments))
-        for i, moment in enumerate(moments, 1):
+        state: list[Any] = [None] * len(moments)
+        for i, moment in enumerate(moments):
             tape.write((id(self), taken, i), partial(state.__setitem__, i), moment)
-        tape.write((id(self), taken), lambda vector: self._arrive([vector, *state[1:]]), vector)
+        tape.write((id(self), taken), lambda vector: self._arrive(vector, *state), vector)
 
     def add(self, parameters: Iterable[Value]) -> None:
         """Train these too, from now on."""
@@ -140,24 +143,24 @@ class Optimizer:
     def _vector(self) -> Tensor:
         return join([data_of(parameter) for parameter in self.parameters])
 
-    def _arrive(self, state: Sequence[Tensor]) -> None:
+    def _arrive(self, vector: Tensor, *moments: Tensor) -> None:
         """Take on the vector and the moments that `_update` gave."""
-        self._take(state, self.steps + 1)
+        self._take(vector, moments, self.__dict__["steps"] + 1)
 
     @all_at_once
-    def _take(self, state: Sequence[Tensor], steps: int) -> None:
-        (vector, *self.moments), self.steps, start = state, steps, 0
+    def _take(self, vector: Tensor, moments: Sequence[Tensor], steps: int) -> None:
+        self.__dict__["moments"], self.__dict__["steps"], start = moments, steps, 0
         for parameter in self.parameters:
             old = data_of(parameter)
-            part = vector[start : (start := start + old.size)].reshape(old.shape)
+            part = vector[start : (start := start + old.size)]
             if parameter.requires_grad:
-                replace_data(
-                    parameter, (part if part.dtype is old.dtype else part.astype(old.dtype))[()]
-                )
+                part = part if old.ndim == 1 else part.reshape(old.shape)[()]
+                replace_data(parameter, part if part.dtype is old.dtype else part.astype(old.dtype))
 
     def _rates(self, steps: int) -> tuple[float, ...]:
         """The numbers that change from step to step."""
-        return (checks.number(self.lr(steps), "lr(step)") if callable(self.lr) else float(self.lr),)
+        lr = self.__dict__["lr"]
+        return (checks.number(lr(steps), "lr(step)") if callable(lr) else float(lr),)
 
     def _update(
         self, vector: Tensor, gradient: Tensor, moments: Sequence[Tensor], rates: Sequence[Any]

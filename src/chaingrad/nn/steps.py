@@ -29,17 +29,16 @@ class Checkpoint:
 
     def __init__(self, state: Sequence[Value], optimizer: Any) -> None:
         self._state, self._arrays = state, list(map(data_of, state))
-        self._optimizer, self._progress = optimizer, None
-        if isinstance(optimizer, Optimizer):
-            self._progress = optimizer.steps, optimizer.moments, optimizer.parameters
+        self._optimizer = optimizer
+        self._progress = optimizer.__dict__.copy() if isinstance(optimizer, Optimizer) else None
 
     @all_at_once
     def restore(self) -> None:
         for value, data in zip(self._state, self._arrays):
             replace_data(value, data)
         if self._progress:
-            optimizer = self._optimizer
-            optimizer.steps, optimizer.moments, optimizer.parameters = self._progress
+            for name in ("steps", "moments", "parameters"):
+                setattr(self._optimizer, name, self._progress[name])
 
 
 class Steps:

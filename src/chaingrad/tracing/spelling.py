@@ -12,6 +12,7 @@ from chaingrad.core.indexing import Key, Slot, gather, part
 from chaingrad.core.record import Record
 from chaingrad.core.structure import reshape, transpose
 from chaingrad.ops.activations import rectifier
+from chaingrad.ops.joining import joined
 from chaingrad.ops.products import affine
 from chaingrad.tracing.names import Names
 from chaingrad.tracing.tape import Step
@@ -75,6 +76,9 @@ class Speller:
             left = _within(parts[0], binding + (binding in (POWER, RELATION)))
             return f"{left} {op.symbol} {_within(parts[1], binding + 1)}", binding
         settings = {key: self._constant(item)[0] for key, item in step.settings.items()}
+        if op is joined:
+            operands = ", ".join([text for text, _ in parts])
+            return f"np.concatenate([{operands}], {settings['axis']})", ATOM
         if op is transpose and step.settings["axes"] == (1, 0):
             return f"{first}.T", ATOM
         if op is reshape and len(step.shape) == 1:
