@@ -5,7 +5,7 @@ import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -63,7 +63,7 @@ def matrices() -> Iterator[Work]:
 
 
 def gru(library: Any, groups: Any, optimizers: Any, x: Any) -> Any:
-    sigmoid = cg.sigmoid if library is np else torch.sigmoid
+    sigmoid = library.sigmoid
     (into, among, out), h = groups[0], 0 * x[0] @ groups[0][0][:, :32]
     for row in x:
         a, b = row @ into, h @ among
@@ -73,21 +73,37 @@ def gru(library: Any, groups: Any, optimizers: Any, x: Any) -> Any:
 
 
 def gan(library: Any, groups: Any, optimizers: Any, x: Any) -> Any:
-    softplus = cg.softplus if library is np else F.softplus
+    softplus = library.softplus
     critic, fake = partial(network, library, groups[1]), network(library, groups[0], x[0])
     descend(optimizers[1], (softplus(-critic(x[1])) + softplus(critic(fake.detach()))).mean())
     return descend(optimizers[0], softplus(-critic(fake)).mean())
 
 
 def physics(library: Any, groups: Any, optimizers: Any, x: Any) -> Any:
-    u = partial(network, library, groups[0])
-    if library is np:
-        curvature = cg.grad(lambda s: cg.grad(lambda t: u(t).sum())(s).sum())(x)
-    else:
-        t = x.clone().requires_grad_()
-        (slope,) = torch.autograd.grad(u(t).sum(), t, create_graph=True)
-        (curvature,) = torch.autograd.grad(slope.sum(), t, create_graph=True)
+    curvature = library.second_derivative(partial(network, library, groups[0]), x)
     return descend(optimizers[0], ((curvature + library.sin(x)) ** 2).mean())
+
+
+def by_chaingrad(u: Any, x: Any) -> Any:
+    return cg.grad(lambda s: cg.grad(lambda t: u(t).sum())(s).sum())(x)
+
+
+def by_pytorch(u: Any, x: Any) -> Any:
+    t = x.clone().requires_grad_()
+    (slope,) = torch.autograd.grad(u(t).sum(), t, create_graph=True)
+    return torch.autograd.grad(slope.sum(), t, create_graph=True)[0]
+
+
+class Library(NamedTuple):
+    sin: Any
+    tanh: Any
+    sigmoid: Any
+    softplus: Any
+    second_derivative: Any
+
+
+CHAINGRAD = Library(np.sin, np.tanh, cg.sigmoid, cg.softplus, by_chaingrad)
+PYTORCH = Library(torch.sin, torch.tanh, torch.sigmoid, F.softplus, by_pytorch)
 
 
 def descend(optimizer: Any, loss: Any) -> Any:
@@ -107,9 +123,10 @@ def steps() -> Iterator[Work]:
         x = RNG.normal(size=shape)
         values = [list(map(cg.Value, group)) for group in groups]
         tensors = [[torch.tensor(w, requires_grad=True) for w in group] for group in groups]
-        ours = partial(cg.trace(partial(step, np, values, list(map(nn.Adam, values))), x), x)
+        program = cg.trace(partial(step, CHAINGRAD, values, list(map(nn.Adam, values))), x)
+        ours = partial(program, x)
         optimizers = [torch.optim.Adam(group, fused=True) for group in tensors]
-        theirs = partial(step, torch, tensors, optimizers, torch.tensor(x))
+        theirs = partial(step, PYTORCH, tensors, optimizers, torch.tensor(x))
         for _ in range(3):
             np.testing.assert_allclose(ours(), theirs().item())
         yield f"a recorded step of {work}", ours, "PyTorch, eager", theirs, 2
