@@ -358,3 +358,8 @@ def test_annotations_that_cannot_be_evaluated():
         return x * x
 
     assert cg.check_gradient(square, lambda x: 2 * x, 1.0)["x"] and cg.trace(square, 1.0)(3.0) == 9
+
+
+def test_a_function_may_be_claimed_as_its_own_derivative():
+    assert cg.check_gradient(np.exp, np.exp, 1.0).verdict == "pass"
+    assert cg.check_gradient(np.sin, np.sin, 1.0).verdict == "fail"
