@@ -109,8 +109,8 @@ def steps_taken():
 
 def test_every_record_with_a_rule_is_reached(steps_taken):
     unused = {op.name for op in built_in_records() if any(op.rules) and op not in steps_taken}
-    # These have tests of their own: they are what only tracing makes.
-    assert unused == {"earlier", "enter", "leave", "astype"}
+    # These have tests of their own: they are what only tracing makes. Labels have no gradient.
+    assert unused - {"labels"} == {"earlier", "enter", "leave", "astype"}
 
 
 def test_every_record_has_a_kind_or_a_definition():

@@ -192,7 +192,7 @@ def test_a_call_in_the_wrong_form_names_the_right_one(rng):
         (lambda: cg.check_gradient(forward, backward, *arrays), "cg.check_layer"),
         (lambda: cg.check_backward(forward, backward, *arrays), "cg.check_layer"),
         (lambda: cg.check_layer(np.tanh, backward, x), "cg.check_backward"),
-        (lambda: cg.check_gradient(np.tanh, np.tanh, x), r"\(value, gradient\)"),
+        (lambda: cg.check_gradient(np.tanh, np.tanh, x), "must return a scalar"),
         (lambda: cg.check_gradient(np.tanh, np.cos, x), "cg.check_jacobian"),
         (lambda: cg.check_gradient(net.cost, net.backprop, x, y), r"Network.cost, Network.backprop, model"),
         (lambda: cg.check_gradient(Network.cost, lambda n, x, y: (n.biases, n.weights), net, x, y), "Return {'biases'"),
