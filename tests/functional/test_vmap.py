@@ -194,3 +194,8 @@ def test_a_jacobian_is_swept_in_bounded_memory():
     jacobian = cg.jacobian(lambda x: np.sin(wide * x).sum(1))
     assert_allclose(jacobian(wide[0]), np.cos(wide * wide[0]) * wide)
     assert peak_memory(lambda: jacobian(wide[0])) < 100e6  # all 400 seeds at once would be 512 MB
+
+
+def test_in_a_jacobian_a_users_rule_gets_arrays():
+    square = cg.Op("square", np.square, lambda g, out, x: 2 * g * x * isinstance(g, np.ndarray))
+    assert_allclose(cg.jacobian(square)(Y), np.diag(2 * Y))

@@ -74,3 +74,12 @@ def test_a_row_that_is_used_twice_gets_both_gradients():
 def test_mistakes_are_named(call, words):
     with pytest.raises((ValueError, IndexError), match=words):
         call()
+
+
+def test_fit_on_a_bad_index_changes_no_weight():
+    model, words = reading()
+    before = cg.flatten(model)[0]
+    words = np.concatenate([words] * 9 + [[[0, 0, 0, 9]]])
+    with pytest.raises(IndexError, match="index 9"):
+        model.fit(words, 0 * words[:, 0], loss="cross_entropy", batch_size=1, seed=0, verbose=False)
+    equal(cg.flatten(model)[0], before)

@@ -14,6 +14,7 @@ from chaingrad.core.guard import gradients, guarded
 from chaingrad.core.modes import MODE, switched
 from chaingrad.core.nans import undetected
 from chaingrad.core.node import Node, data_of
+from chaingrad.core.record import Kind
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value, constant, variable
 from chaingrad.lifting.running import run_on_values
@@ -147,6 +148,8 @@ class Linearization:
         if any(type(g) is Batched for g in seeds.values()):
             if in_graph or tape_of(seeds):
                 raise CannotFollow("A pass that is itself recorded takes one seed.")
+            if any(node.op and node.op.kind is Kind.OPAQUE for node in steps.nodes):
+                raise CannotFollow("A user's rule may count on getting arrays.")
             with np.errstate(all="ignore"):
                 return list(propagate(steps, seeds).values())
         if tape_of((*seeds, *given)) or ((in_graph or given) and MODE.get().recording):

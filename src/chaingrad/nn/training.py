@@ -86,7 +86,11 @@ class Training:
         order = self.rng.permutation(len(x))
         before = Checkpoint(self._steps.state, self.optimizer)
         with np.errstate(all="ignore"):
-            batch_losses, outputs = self._steps.run(self._batches(order))
+            try:
+                batch_losses, outputs = self._steps.run(self._batches(order))
+            except IndexError:  # bad data that only an Embedding can know of, in a late batch
+                before.restore()
+                raise
             sizes = np.minimum(
                 len(x) - np.arange(len(batch_losses)) * self.batch_size, self.batch_size
             )
