@@ -81,5 +81,5 @@ def test_fit_on_a_bad_index_changes_no_weight():
     before = cg.flatten(model)[0]
     words = np.concatenate([words] * 9 + [[[0, 0, 0, 9]]])
     with pytest.raises(IndexError, match="index 9"):
-        model.fit(words, 0 * words[:, 0], loss="cross_entropy", batch_size=1, seed=0, verbose=False)
+        model.fit(words, 0 * words[:, 0], loss="cross_entropy", epochs=1, batch_size=1, seed=0)
     equal(cg.flatten(model)[0], before)
