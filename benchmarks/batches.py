@@ -2,7 +2,6 @@
 
 import itertools
 import time
-import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +11,15 @@ import torch
 from torch.nn import functional as F
 
 import chaingrad as cg
-from benchmarks.measuring import HEADINGS, Job, comparisons, duration, megabytes, print_table
+from benchmarks.measuring import (
+    HEADINGS,
+    Job,
+    comparisons,
+    duration,
+    megabytes,
+    peak_bytes,
+    print_table,
+)
 from chaingrad import nn
 
 RNG = np.random.default_rng(0)
@@ -169,11 +176,7 @@ def recording() -> list[str]:
             start = time.perf_counter()
             job()
             times.append(time.perf_counter() - start)
-        tracemalloc.start()
-        job()
-        size = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return min(times), size
+        return min(times), peak_bytes(job)
 
     eager, traced = cost(lambda: cg.grad(loop)(0.7)), cost(lambda: cg.trace(cg.grad(loop), 0.7))
     return [

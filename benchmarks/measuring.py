@@ -38,13 +38,17 @@ def _time(job: Job, calls: int) -> float:
 
 
 def peak(job: Job) -> str:
+    return megabytes(peak_bytes(job))
+
+
+def peak_bytes(job: Job) -> int:
     """The most memory that Python and NumPy held during one call."""
     gc.collect()
     tracemalloc.start()
     job()
     size = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return megabytes(size)
+    return size
 
 
 def megabytes(size: float) -> str:

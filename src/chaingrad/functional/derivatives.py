@@ -133,7 +133,7 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
                 f"A {rows} × {columns} Jacobian is over the limit of {MAX_JACOBIAN_SIZE:,} "
                 "elements. Use cg.jvp or cg.vjp for its product with a vector."
             )
-        at_once = _ELEMENTS_AT_ONCE // max(run.elements, 1)
+        at_once = max(_ELEMENTS_AT_ONCE // max(run.elements, 1), 1)
         if columns + 2 < rows:  # forward mode first spends about two passes on its graph
             by_input = _blocks(run.push, run.variables, run.outputs, -1, at_once)
             blocks = [[column[i] for column in by_input] for i in range(len(run.outputs))]
@@ -156,8 +156,8 @@ def _blocks(
             return sweep([seed if j == i else None for j in range(len(starts))])
 
         parts = [
-            _sweeps(from_start, start, range(first, start.size)[: max(at_once, 1)], ends)
-            for first in range(0, start.size, max(at_once, 1))
+            _sweeps(from_start, start, range(first, start.size)[:at_once], ends)
+            for first in range(0, start.size, at_once)
         ]
         row = []
         for j, end in enumerate(ends):

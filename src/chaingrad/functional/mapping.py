@@ -13,7 +13,7 @@ from chaingrad.core.value import Value
 from chaingrad.functional.derivatives import named_like
 from chaingrad.functional.linearization import stack_scalars
 from chaingrad.lifting.reads import Reads
-from chaingrad.lifting.running import run_on_values, twins_known
+from chaingrad.lifting.running import run_on_values, without_dropped_run
 from chaingrad.nests import Tree, take_apart
 from chaingrad.ops.composing import tensor
 from chaingrad.tracing.batching import Batched, whole
@@ -126,18 +126,13 @@ class _Call:
 
         data = [np.asarray(data_of(x)) for x in self._mapped.values()]
         examples = [x[0].copy() if self.count else np.zeros(x.shape[1:], x.dtype) for x in data]
-        reads, twins = (
-            Reads([self._f, *self._args], only_to_undo=True, of_data=False),
-            twins_known(),
-        )
+        reads = Reads([self._f, *self._args], only_to_undo=True, of_data=False)
         if reads.has_iterator and self.count:
             return None
         try:
-            tape = Tape(record, examples)
-            if twins != twins_known():  # that tape also holds a run that was dropped
-                tape = Tape(record, examples)
+            tape = without_dropped_run(lambda: Tape(record, examples))
             if not (tape.writes or tape.missed_steps or reads.has_drawn() or reads.changed()):
-                return self._replayed(tape), trees[-1]
+                return self._handed_out(self._replayed(tape)), trees[-1]
         except TypeError:  # it branches, or does what a tape cannot; a mistake will recur
             if not self.count:
                 raise
@@ -163,11 +158,11 @@ class _Call:
                 results = tape.replayed(inputs)
             arrays = [data_of(x.whole if type(x) is Batched else x) for x in results]
             if not tape.has_backward_pass or not any(has_nan(x) for x in arrays if _is_float(x)):
-                return self._handed_out(tape, results)
+                return results
         with np.errstate(all="ignore"):
-            return self._handed_out(tape, tape.guarded().replayed(inputs))
+            return tape.guarded().replayed(inputs)
 
-    def _handed_out(self, tape: Tape, results: list[Any]) -> list[Any]:
+    def _handed_out(self, results: list[Any]) -> list[Any]:
         """An array that is an argument's, or another result's, is copied."""
         seen = {id(x) for x in self._mapped.values()}
         for i, x in enumerate(results):

@@ -12,7 +12,7 @@ from chaingrad.core.modes import DEFAULT, MODE
 from chaingrad.core.node import Node, data_of
 from chaingrad.functional.arguments import as_input, conformed, is_live, leaf_names, reader
 from chaingrad.lifting.reads import Reads
-from chaingrad.lifting.running import run_on, run_on_values, twins_known
+from chaingrad.lifting.running import run_on, run_on_values, without_dropped_run
 from chaingrad.nests import Tree, take_apart, take_apart_each
 from chaingrad.tracing.runner import Runner
 from chaingrad.tracing.tape import Tape, tape_of
@@ -68,9 +68,7 @@ class Program:
         known: dict[Hashable, int] = {}
         names = [self._names[i] for i in self._live]
         before = Reads([self._f], only_to_undo=True, of_data=False)
-        twins, first = twins_known(), Tape(on_leaves, inputs, names).summary(known)
-        if twins != twins_known():  # that tape also holds a run that was dropped
-            first = Tape(on_leaves, inputs, names).summary(known)
+        first = without_dropped_run(lambda: Tape(on_leaves, inputs, names)).summary(known)
         tape = Tape(on_leaves, inputs, names)
         if tape.summary(known) != first:
             before.undo()

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from types import FunctionType, MethodType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from chaingrad.core.backward import behind
 from chaingrad.core.following import RUNS, CannotFollow, Run
@@ -17,6 +17,8 @@ from chaingrad.lifting.reads import Reads
 from chaingrad.nests import take_apart
 
 _MOST_REMEMBERED = 4096
+T = TypeVar("T")
+
 _needs_twin: dict[tuple[int, ...], tuple[bool, object]] = {}  # with the code, so its ids stay its
 
 
@@ -171,8 +173,13 @@ def _remember(key: tuple[int, ...], twin: bool, code: object) -> None:
     _needs_twin[key] = twin, code
 
 
-def twins_known() -> int:
-    """It changes when a run is dropped for a twin's."""
+def without_dropped_run(record: Callable[[], T]) -> T:
+    """`record()`, and again if it also saw a run that was dropped for a twin's."""
+    twins, recording = _twins_known(), record()
+    return recording if twins == _twins_known() else record()
+
+
+def _twins_known() -> int:
     return sum(twin for twin, _ in list(_needs_twin.values()))
 
 

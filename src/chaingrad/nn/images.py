@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from chaingrad.core.arithmetic import add
-from chaingrad.core.arrays import Shape, Tensor, as_array, float_type
+from chaingrad.core.arrays import Shape, Tensor, float_type
 from chaingrad.core.indexing import Patch, scatter_patches
-from chaingrad.core.record import StandIn
 from chaingrad.core.structure import cast, reshape
 from chaingrad.nn import checks
-from chaingrad.nn.layers import Activation, Affine, Init
+from chaingrad.nn.layers import Activation, Affine, Init, layer_input
 from chaingrad.nn.module import Module
 from chaingrad.nn.registry import layer
 from chaingrad.ops.composing import along
@@ -31,7 +30,7 @@ def _pair(value: Any, name: str, least: int = 1) -> tuple[int, int]:
 
 
 def _images(owner: Module, x: Any, channels: int | None = None) -> Tensor:
-    x = x if isinstance(x, StandIn) else as_array(x, type(owner).__name__)
+    x = layer_input(x, type(owner).__name__)
     if x.ndim != 4 or channels not in (None, x.shape[-1]):
         advice = ""
         if x.ndim == 4 and x.shape[1] == channels:
@@ -179,7 +178,7 @@ class Flatten(Module):
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x if isinstance(x, StandIn) else as_array(x, "Flatten")
+        x = layer_input(x, "Flatten")
         if not x.ndim:
             raise ValueError("Flatten expects a batch of samples, but x is one number.")
         return reshape(x, shape=(x.shape[0], math.prod(x.shape[1:])))

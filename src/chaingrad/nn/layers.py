@@ -61,6 +61,10 @@ def name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+def layer_input(x: Any, name: str) -> Tensor:
+    return x if isinstance(x, StandIn) else as_array(x, name)
+
+
 def features(owner: Module, x: Any, count: int, dtype: np.dtype[Any] | None = None) -> Tensor:
     """A layer's input, checked to have `count` features on its last axis."""
     data = data_of(x)
@@ -227,7 +231,7 @@ class Embedding(Weighted):
         super().__init__((self.n, self.dim), _standard_normal, seed, dtype)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x if isinstance(x, StandIn) else as_array(x, "Embedding")
+        x = layer_input(x, "Embedding")
         return np.take(self.weight, row_numbers(x, n=self.n), 0)
 
     def _title(self) -> str:
@@ -257,7 +261,7 @@ class Dropout(Module):
         self._rng = np.random.default_rng()
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x if isinstance(x, StandIn) else as_array(x, "Dropout")
+        x = layer_input(x, "Dropout")
         if not self.training or not self.rate:
             return x
         shape, tape = x.shape, tape_of([x])
