@@ -52,7 +52,7 @@ def with_slots(key: Key, operands: list[Tensor]) -> Key:
     """`key` with its arrays moved to the end of `operands`."""
     if isinstance(key, _BASIC):
         return key
-    parts = list(key) if isinstance(key, tuple) else [key]
+    parts = list(items_of(key))
     for i, item in enumerate(parts):
         if not isinstance(item, _BASIC):
             if not isinstance(item, StandIn):
@@ -63,6 +63,10 @@ def with_slots(key: Key, operands: list[Tensor]) -> Key:
             parts[i] = Slot(len(operands))
             operands.append(item)
     return tuple(parts)
+
+
+def items_of(key: Key) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
 
 
 def filled(key: Key, operands: Sequence[Tensor]) -> Key:

@@ -52,8 +52,8 @@ class Record:
     """
 
     __slots__ = (
-        "definition", "forward", "kind", "latex", "name", "rules", "selects", "symbol", "text",
-        "trailing", "variadic",
+        "definition", "forward", "kind", "latex", "name", "precise", "rules", "selects", "symbol",
+        "text", "trailing", "variadic",
     )  # fmt: skip
 
     def __init__(
@@ -64,6 +64,7 @@ class Record:
         *rules: Rule | None,
         variadic: bool = False,  # one rule serves all operands: rule(position, g, out, operands)
         definition: Callable[..., Tensor] | None = None,  # if `forward` is not plain NumPy
+        precise: Callable[..., Tensor] | None = None,  # if the definition would overflow or cancel
         trailing: int = 0,
         selects: bool = False,  # it rounds nothing, as maximum and abs do not
         symbol: str | None = None,  # Python's operator for it
@@ -72,6 +73,7 @@ class Record:
     ) -> None:
         self.name, self.kind, self.forward, self.rules = name, kind, forward, rules
         self.definition = (definition or forward) if kind is Kind.COMPOSITE else None
+        self.precise = precise or self.definition
         self.variadic, self.trailing, self.selects = variadic, trailing, selects
         self.symbol, self.text, self.latex = symbol, text, latex
 

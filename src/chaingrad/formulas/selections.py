@@ -13,6 +13,7 @@ from chaingrad.core.indexing import (
     filled,
     gather,
     index,
+    items_of,
     part,
     scatter,
     scatter_patches,
@@ -85,7 +86,7 @@ def selection(shape: Lengths, key: Key) -> Selection:
 def _one_per_axis(key: Key, ndim: int) -> list[Any]:
     items = [
         item if item is None or item is ... or isinstance(item, slice) else symbol(item)
-        for item in (key if isinstance(key, tuple) else (key,))
+        for item in items_of(key)
     ]
     for at, item in reversed(list(enumerate(items))):
         if isinstance(item, Symbol) and item.dtype is BOOL:

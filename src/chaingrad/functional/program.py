@@ -1,6 +1,7 @@
 """`trace`, and the Program that it returns."""
 
 import contextlib
+import copy
 import gc
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -49,6 +50,7 @@ class Program:
         self._kinds = _kinds(self._examples) if len(self._live) == len(leaves) else None
         self._takes_parameters = any(isinstance(x, Node) and x.requires_grad for x in leaves)
         self._read = reader(tree)
+        self._speed_up: Callable[[Runner], None] = lambda runner: None
         self._recording = self._record([self._examples[i] for i in self._live])
 
     @_collector_paused()
@@ -79,7 +81,27 @@ class Program:
             )
         fixed = [leaf for leaf in self._examples if not is_live(leaf)]
         reads = Reads([self._f, *fixed, *self._tree.modules()], tape.missed_steps)
-        return Recording(Runner(tape), trees[-1], reads)
+        self._speed_up(runner := Runner(tape))
+        return Recording(runner, trees[-1], reads)
+
+    def compile(self) -> "Program":
+        """The same program as machine code. It needs the extra `native`.
+
+        Examples:
+            >>> slope = cg.trace(cg.grad(lambda x: np.sum(x * x)), np.ones(3)).compile()
+            >>> slope(np.arange(3.0))
+            array([0., 2., 4.])
+        """
+        from chaingrad.native.function import speed_up
+
+        program, runner = copy.copy(self), copy.copy(self._recording.runner)
+        speed_up(runner)
+        program._speed_up, program._recording = speed_up, self._recording._replace(runner=runner)
+        return program
+
+    @property
+    def runner(self) -> Runner:
+        return self._recording.runner
 
     @property
     def source(self) -> str:

@@ -5,26 +5,37 @@ import functools
 import numpy as np
 
 from chaingrad.core.arrays import Array, Shape, Tensor
-from chaingrad.ops.composing import check, composite
+from chaingrad.ops.composing import Check, composite
 from chaingrad.ops.probabilities import log_normalized, row_starts
 
 
-def _class_numbers(labels: Tensor, shape: Shape) -> Tensor:
+def are_indices(x: Tensor, n: int) -> Tensor:
+    """Which elements are whole numbers from 0 to n - 1."""
+    within = (x >= 0) & (x < n)
+    return within & (x == np.floor(x)) if x.dtype.kind == "f" else within
+
+
+_checked = Check(
+    "labels",
+    are_indices,
+    lambda labels, n: ValueError(
+        f"The label {labels[~are_indices(labels, n)][0]} is out of range: with {n} classes, labels "
+        f"are the whole numbers from 0 to {n - 1}."
+    ),
+)
+
+
+def _as_class_numbers(labels: Tensor, shape: Shape) -> Tensor:
     """A vector of class numbers, checked against scores of `shape`."""
-    whole = labels = labels.ravel()
-    if labels.dtype != np.intp:
-        whole = np.nan_to_num(labels, nan=-1).astype(np.intp)
-    unsigned = whole.view(np.uintp)  # in which a negative number is a very large one
-    if labels.size and (
-        unsigned[unsigned.argmax()] >= shape[-1]
-        or (whole is not labels and (whole != labels).any())
-    ):
-        bad = labels[(whole < 0) | (whole >= shape[-1]) | (whole != labels)][0]
-        raise ValueError(
-            f"The label {bad} is out of range: with {shape[-1]} classes, labels are the whole "
-            f"numbers from 0 to {shape[-1] - 1}."
-        )
-    return whole
+    return _checked(labels.ravel(), n=shape[-1]).astype(np.intp)
+
+
+def _class_numbers(labels: Array, shape: Shape) -> Tensor:
+    if labels.dtype == np.intp and labels.size:
+        unsigned = labels.ravel().view(np.uintp)  # in which a negative number is a very large one
+        if unsigned[unsigned.argmax()] < shape[-1]:
+            return labels.ravel()
+    return _as_class_numbers(labels, shape)
 
 
 def places_of(labels: Tensor, shape: Shape) -> Tensor:
@@ -52,24 +63,19 @@ def of_true_class(scores: Tensor, labels: Tensor) -> Tensor:
     return np.take_along_axis(scores, labels.reshape(*scores.shape[:-1], 1), -1)
 
 
-def _in_range(labels: Tensor, shape: Shape) -> Tensor:
-    _class_numbers(labels, shape)
-    return labels
+def _precise_residual(logs: Tensor, labels: Tensor) -> Tensor:
+    missing = np.expm1(of_true_class(logs, labels))
+    return np.where(_one_hot(labels, logs.shape), missing, np.exp(logs))
 
 
-_checked = check("labels", _in_range)
-class_numbers = composite(
-    "class_numbers",
-    _class_numbers,
-    None,
-    definition=lambda labels, shape: _checked(labels, shape=shape).ravel().astype(np.intp),
-)
+class_numbers = composite("class_numbers", _class_numbers, None, definition=_as_class_numbers)
 residual = composite(
     "softmax_minus_labels",
     _residual,
     lambda g, out, logs, labels: g * np.exp(logs),
     None,
     definition=lambda logs, labels: np.exp(logs) - _one_hot(labels, logs.shape),
+    precise=_precise_residual,
 )
 # The gradient goes straight to the logits; their log-probabilities only save computing them again.
 label_loss = composite(

@@ -13,13 +13,15 @@ from numpy.typing import ArrayLike, DTypeLike
 from chaingrad.core.arithmetic import gate
 from chaingrad.core.arrays import Array, Shape, Tensor, as_array, float_type
 from chaingrad.core.node import data_of
-from chaingrad.core.record import Kind, Record, StandIn
+from chaingrad.core.record import StandIn
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value
 from chaingrad.nn import checks
+from chaingrad.nn.labels import are_indices
 from chaingrad.nn.module import Module
 from chaingrad.nn.registry import layer
 from chaingrad.ops.activations import gelu, identity, leaky_relu, relu, sigmoid, softplus, step
+from chaingrad.ops.composing import Check
 from chaingrad.ops.probabilities import log_softmax, softmax
 from chaingrad.ops.products import affine, linear
 from chaingrad.tracing.tape import tape_of
@@ -195,19 +197,14 @@ class Dense(Affine):
         return f"{type(self).__name__}({self.n_in} -> {self.n_out})"
 
 
-def _row_numbers(x: Tensor, n: int) -> Tensor:
-    x = np.asarray(x)
-    if (
-        wrong := ~((x >= 0) & (x < n)) | (x != np.floor(x) if x.dtype.kind == "f" else False)
-    ).any():
-        raise IndexError(
-            f"The index {x[wrong][0]} is out of range: an Embedding of {n} rows takes the whole "
-            f"numbers from 0 to {n - 1}."
-        )
-    return x.astype(np.intp, copy=False)[()]
-
-
-row_numbers = Record("indices", Kind.ELEMENTWISE, _row_numbers, None, selects=True, latex="{0}")
+_row_numbers = Check(
+    "indices",
+    are_indices,
+    lambda x, n: IndexError(
+        f"The index {x[~are_indices(x, n)][0]} is out of range: an Embedding of {n} rows takes the "
+        f"whole numbers from 0 to {n - 1}."
+    ),
+)
 
 
 @layer("n", "dim", weight=("n", "dim"))
@@ -232,7 +229,7 @@ class Embedding(Weighted):
 
     def forward(self, x: Tensor) -> Tensor:
         x = layer_input(x, "Embedding")
-        return np.take(self.weight, row_numbers(x, n=self.n), 0)
+        return np.take(self.weight, _row_numbers(x, n=self.n).astype(np.intp), 0)
 
     def _title(self) -> str:
         return f"{type(self).__name__}({self.n} -> {self.dim})"
@@ -268,7 +265,7 @@ class Dropout(Module):
         if tape is None:
             noise = self._rng.random(shape)
         else:
-            noise = tape.draw(lambda: self._rng.random(shape)[()], np.ones(shape)[()])
+            noise = tape.draw(lambda: self._rng.random(shape)[()], np.ones(shape)[()], self._rng)
         return gate(x, noise >= self.rate) / (1 - self.rate)
 
     def _title(self) -> str:

@@ -14,7 +14,7 @@ from chaingrad.core.structure import cast, reshape
 from chaingrad.nn import checks
 from chaingrad.nn.labels import class_numbers, label_loss, of_true_class
 from chaingrad.ops.activations import softplus
-from chaingrad.ops.composing import check, composed, composite, floats, one_step, tensor
+from chaingrad.ops.composing import Check, composed, composite, floats, one_step, tensor
 from chaingrad.ops.norms import sum_of_squares
 from chaingrad.ops.probabilities import log_normalized
 
@@ -39,22 +39,26 @@ def holds_labels(scores: Shape, target: Shape) -> bool:
     return target in (scores[:-1], (*scores[:-1], 1))
 
 
-def _probabilities(p: Array, role: str, sums_to_one: bool) -> Array:
+def _are_probabilities(p: Tensor, role: str, sums_to_one: bool) -> Tensor:
     # NaN passes, so that a run that diverges is reported as that.
-    problem = None
-    if np.any(p < 0) or np.any(p > 1):
+    wrong = (p < 0) | (p > 1)
+    return ~(wrong | _misses_one(p) if sums_to_one else wrong)
+
+
+def _misses_one(p: Tensor) -> Tensor:
+    return np.abs(p.sum(-1, keepdims=True) - 1) > 1e-3
+
+
+def _not_probabilities(p: Array, role: str, sums_to_one: bool) -> ValueError:
+    if np.all(_are_probabilities(p, role, sums_to_one=False)):
+        problem = f"has a row that sums to {np.extract(_misses_one(p), p.sum(-1))[0]:.4g}"
+    else:
         problem = f"ranges from {np.min(p):.4g} to {np.max(p):.4g}"
-    elif sums_to_one and np.any(off := np.abs(p.sum(-1) - 1) > 1e-3):
-        problem = f"has a row that sums to {np.extract(off, p.sum(-1))[0]:.4g}"
-    if problem:
-        advice = " On logits, use softmax_cross_entropy or sigmoid_cross_entropy."
-        raise ValueError(
-            f"The {role} must be probabilities, but {problem}.{advice * (role != 'target')}"
-        )
-    return p
+    advice = " On logits, use softmax_cross_entropy or sigmoid_cross_entropy." * (role != "target")
+    return ValueError(f"The {role} must be probabilities, but {problem}.{advice}")
 
 
-probabilities = check("probabilities", _probabilities)
+probabilities = Check("probabilities", _are_probabilities, _not_probabilities)
 mean_squared_error = composite(
     "mse",
     lambda p, t: (error := (p - t).ravel()).dot(error) / error.size,

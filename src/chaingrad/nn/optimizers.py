@@ -1,13 +1,12 @@
 """Optimisers. Each is one update on all the parameters as a single vector."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, ParamSpec, TypeAlias
 
 import numpy as np
 
-from chaingrad.core.arrays import Tensor
+from chaingrad.core.arrays import Array, Tensor
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import data_of, grad_of, replace_data
 from chaingrad.core.value import Value
@@ -111,15 +110,15 @@ class Optimizer:
             moments, taken = remembered[self]
         else:
             reads = [partial(lambda i: own["moments"][i], i) for i in range(self._moment_count)]
-            moments = [tape.draw(read, read()) for read in reads]
+            moments = [tape.draw(read, read(), ("moment", i)) for i, read in enumerate(reads)]
         now = list(self._rates(own["steps"] + taken))
 
         def first_rate() -> float:
             now[:] = self._rates(own["steps"] + taken)
             return now[0]
 
-        rates = [tape.draw(first_rate, now[0])]
-        rates += [tape.draw(partial(now.__getitem__, i), now[i]) for i in range(1, len(now))]
+        reads = [first_rate, *[partial(now.__getitem__, i) for i in range(1, len(now))]]
+        rates = [tape.draw(read, now[i], ("rate", i)) for i, read in enumerate(reads)]
         vector, gradient = (
             join([getattr(p, x) for p in self.parameters]) for x in ("data", "grad")
         )
@@ -145,10 +144,10 @@ class Optimizer:
 
     def _arrive(self, vector: Tensor, *moments: Tensor) -> None:
         """Take on the vector and the moments that `_update` gave."""
-        self._take(vector, moments, self.__dict__["steps"] + 1)
+        self.take(vector, moments, self.__dict__["steps"] + 1)
 
     @all_at_once
-    def _take(self, vector: Tensor, moments: Sequence[Tensor], steps: int) -> None:
+    def take(self, vector: Tensor, moments: Sequence[Tensor], steps: int) -> None:
         self.__dict__["moments"], self.__dict__["steps"], start = moments, steps, 0
         for parameter in self.parameters:
             old = data_of(parameter)
@@ -160,7 +159,17 @@ class Optimizer:
     def _rates(self, steps: int) -> tuple[float, ...]:
         """The numbers that change from step to step."""
         lr = self.__dict__["lr"]
-        return (checks.number(lr(steps), "lr(step)") if callable(lr) else float(lr),)
+        return self._from_lr(
+            checks.number(lr(steps), "lr(step)") if callable(lr) else float(lr), steps
+        )
+
+    def rates_ahead(self, count: int) -> tuple[Array, ...]:
+        steps, lr = np.arange(self.steps, self.steps + count), self.lr
+        lrs = [self._rates(t)[0] for t in steps.tolist()] if callable(lr) else lr
+        return self._from_lr(np.full(count, lrs, float), steps)
+
+    def _from_lr(self, lr: Any, steps: Any) -> tuple[Any, ...]:
+        return (lr,)
 
     def _update(
         self, vector: Tensor, gradient: Tensor, moments: Sequence[Tensor], rates: Sequence[Any]
@@ -240,11 +249,11 @@ class Adam(Optimizer):
         beta1, beta2 = (checks.number(beta, "Each of betas", below=1) for beta in betas)
         self.betas, self.eps = (beta1, beta2), checks.number(eps, "eps")
 
-    def _rates(self, steps: int) -> tuple[float, ...]:
+    def _from_lr(self, lr: Any, steps: Any) -> tuple[Any, ...]:
         # The moments are kept as plain decaying sums. Their weights go into these two numbers,
         # together with the bias correction, which saves four passes over the vector.
-        (lr,), (beta1, beta2), t = super()._rates(steps), self.betas, steps + 1
-        root = math.sqrt((1 - beta2**t) / (1 - beta2))
+        (beta1, beta2), t = self.betas, steps + 1
+        root = ((1 - beta2**t) / (1 - beta2)) ** 0.5
         return lr, lr * root * (1 - beta1) / (1 - beta1**t), self.eps * root
 
     def _move(self, vector: Tensor, gradient: Tensor, *state: Any) -> tuple[Tensor, ...]:

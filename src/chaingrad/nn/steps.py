@@ -3,6 +3,7 @@
 Whatever interrupts it, the model is left as it was after one whole step.
 """
 
+import importlib
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -20,6 +21,26 @@ from chaingrad.tracing.runner import Runner
 from chaingrad.tracing.tape import Tape
 
 Batches = Iterable[tuple[Array, Array]]
+
+# Rough microseconds: what machine code saves on one operation and on one element of it, and what
+# it takes to load LLVM and to compile one operation.
+_CALL, _ELEMENT, _LOADING, _COMPILING = 0.5, 0.0004, 40_000, 1000
+
+
+def repays(runner: Runner, count: int) -> bool:
+    """Whether `count` runs save more than compiling costs, and llvmlite is there to do it.
+
+    It goes by sizes and not by the clock, so that a seeded fit takes the same way each time.
+    """
+    steps = runner.graph.steps
+    saved = sum(_CALL + step.example.size * _ELEMENT for step in steps)
+    if count * saved < _LOADING + len(steps) * _COMPILING:
+        return False
+    try:
+        importlib.import_module("chaingrad.native.machine")
+    except ImportError:
+        return False
+    return True
 
 
 class Checkpoint:
@@ -44,17 +65,21 @@ class Checkpoint:
 class Steps:
     """A user's parts are recorded only if asked: they may branch, count or draw random numbers."""
 
-    def __init__(self, model: Module, objective: Objective, optimizer: Any, trace: bool) -> None:
+    def __init__(
+        self, model: Module, objective: Objective, optimizer: Any, trace: bool, count: int
+    ) -> None:
         self.model, self.objective, self.optimizer = model, objective, optimizer
         self.state: Sequence[Value] = list(model.named_state().values())
         self.threshold: float | None = None
-        self._is_built_in = (
+        self.is_built_in = (
             describe(model) is not None
             and objective.is_built_in
             and type(optimizer) in OPTIMIZERS.values()
         )
-        self._is_recorded = (trace or self._is_built_in) and not MODE.get().watchers
+        self.is_recorded = (trace or self.is_built_in) and not MODE.get().watchers
         self._by_batch_size: dict[int, Callable[[Array, Array], Any]] = {}
+        self._runners: dict[int, Runner] = {}
+        self._count = count
 
     def step(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         self.optimizer.zero_grad()
@@ -66,12 +91,21 @@ class Steps:
         self.optimizer.step()
         return loss, output if self.objective.metrics else None
 
+    def runner(self, x: Array, y: Array) -> Runner:
+        """For a built-in model, in which nothing that a step reads can change within an epoch."""
+        if len(x) not in self._runners:
+            with switched(recording=True):
+                self._runners[len(x)] = Runner(Tape(self.step, [x, y]), keeps_gradients=False)
+        return self._runners[len(x)]
+
     def _prepared(self, x: Array, y: Array) -> Callable[[Array, Array], Any]:
-        if not self._is_recorded:
+        if not self.is_recorded:
             return lambda x, y: map(data_of, self.step(x, y))
-        if self._is_built_in:  # nothing that it reads can change within an epoch
-            return Runner(Tape(self.step, [x, y]), keeps_gradients=False).run
-        return Program(self.step, [x, y])
+        if self.is_built_in:
+            return self.runner(x, y).run
+        program = Program(self.step, [x, y])
+        is_usual = not self._by_batch_size  # a short last batch comes too seldom
+        return program.compile() if is_usual and repays(program.runner, self._count) else program
 
     def run(self, batches: Batches) -> tuple[list[Any], list[Array]]:
         """Each batch's loss, and its output if a metric needs it. Stops at a non-finite loss."""

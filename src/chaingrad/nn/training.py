@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from chaingrad.core.arrays import Array
+from chaingrad.core.arrays import Array, Tensor
 from chaingrad.core.backward import behind
 from chaingrad.core.modes import switched
 from chaingrad.core.node import Node, data_of
@@ -17,12 +17,18 @@ from chaingrad.core.value import Value
 from chaingrad.nn import checks, losses
 from chaingrad.nn.history import History
 from chaingrad.nn.module import Module, contents, evaluating
-from chaingrad.nn.objective import Objective
+from chaingrad.nn.objective import EVALUATION_BATCH, Objective
 from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer
 from chaingrad.nn.progress import progress
-from chaingrad.nn.steps import Checkpoint, Steps
+from chaingrad.nn.steps import Checkpoint, Steps, repays
+from chaingrad.tracing.runner import Runner
+from chaingrad.tracing.tape import Tape
 
 _SHUFFLED_ROWS = 4096  # rows gathered at a time, so that the data is never copied whole
+_MANY_EPOCHS = 200  # from which a small validation repays compiling too
+
+if TYPE_CHECKING:
+    from chaingrad.nn.compiled import CompiledEpochs, Epoch
 
 
 @dataclass
@@ -43,11 +49,12 @@ class Training:
         names += [f"val_{name}" for name in names if self.validation]
         history = History({name: [] for name in names})
         watched = history["val_loss" if self.validation else "loss"]
-        self._prepare()
+        self._prepare(epochs)
         best, best_epoch = None, 0
         with progress(epochs, verbose) as advance:
             for epoch in range(1, epochs + 1):
-                figures = self._epoch(epoch)
+                last = epochs if patience is None else min(epochs, best_epoch + max(patience, 1))
+                figures = self._epoch(epoch, epoch if on_epoch else last, patience is not None)
                 for name, figure in figures.items():
                     history[name].append(figure)
                 advance(figures)
@@ -60,15 +67,45 @@ class Training:
                         break
                     if self._settings() != settings:  # a recording would keep the old ones
                         self._train_also([p for p in self.model.parameters() if p not in trained])
-                        self._prepare()
+                        self._prepare(epochs - epoch)
                 if patience is not None and epoch - best_epoch >= max(patience, 1):
                     break
         if best is not None:
             best.restore()
         return history
 
-    def _prepare(self) -> None:
-        self._steps = Steps(self.model.train(), self.objective, self.optimizer, self.trace)
+    def _prepare(self, epochs: int) -> None:
+        count, size = len(self.samples[0]), self.batch_size
+        sizes = np.minimum(count - np.arange(0, count, size), size)
+        self._shares = np.ones(len(sizes)) if self.objective.loss is losses.sse else sizes / count
+        steps = epochs * len(sizes)
+        self._steps = Steps(self.model.train(), self.objective, self.optimizer, self.trace, steps)
+        self._compiled = self._in_machine_code(epochs) if epochs else None
+        self._ahead: list[Epoch] = []  # compiled epochs that have run, the next one last
+
+    def _in_machine_code(self, epochs: int) -> CompiledEpochs | None:
+        steps, validation = self._steps, None
+        if not (steps.is_built_in and steps.is_recorded):
+            return None
+        state = [*steps.state, *self.optimizer.parameters, *self.optimizer.moments]
+        runner = steps.runner(*[data[: self.batch_size] for data in self.samples])
+        if len({x.dtype for x in state}) > 1 or not repays(runner, epochs * len(self._shares)):
+            return None
+        from chaingrad.nn.compiled import CompiledEpochs
+
+        if (
+            self.validation
+            and len(self.validation[0]) <= EVALUATION_BATCH
+            and epochs >= _MANY_EPOCHS
+        ):
+            validation = Runner(Tape(self._validate, self.validation)), *self.validation
+        compiled = CompiledEpochs(steps, self.samples, self.batch_size, validation)
+        return compiled if compiled.is_whole else None
+
+    def _validate(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        with evaluating(self.model):
+            output, measure, scores, self._threshold = self.objective.scores(self.model, x)
+            return measure(scores, y), output if self.objective.metrics else None
 
     def _train_also(self, parameters: list[Value]) -> None:
         if parameters and not hasattr(self.optimizer, "add"):
@@ -81,38 +118,49 @@ class Training:
         fixed = {k: repr(v) for k, v in vars(self.optimizer).items() if k not in changing}
         return self.model.train().configuration(), fixed, [*map(id, self.model.parameters())]
 
-    def _epoch(self, epoch: int) -> dict[str, float]:
-        x, y = self.samples
-        order = self.rng.permutation(len(x))
-        before = Checkpoint(self._steps.state, self.optimizer)
-        with np.errstate(all="ignore"):
-            try:
-                batch_losses, outputs = self._steps.run(self._batches(order))
-            except IndexError:  # bad data that only an Embedding can know of, in a late batch
-                before.restore()
-                raise
-            sizes = np.minimum(
-                len(x) - np.arange(len(batch_losses)) * self.batch_size, self.batch_size
+    @np.errstate(all="ignore")
+    def _epoch(self, epoch: int, last: int, is_watched: bool) -> dict[str, float]:
+        """Until epoch `last` ends, nothing outside can change the model or stop the fit."""
+        if self._compiled and not self._ahead:
+            self._ahead = self._compiled.run(last - epoch + 1, self.rng)[::-1]
+        if self._ahead:
+            order, batch_losses, outputs, validated, arrive = self._ahead.pop()
+            if is_watched or (self.validation and not validated):
+                arrive()
+        else:
+            order, validated = self.rng.permutation(len(self.samples[0])), ()
+            batch_losses, outputs = self._by_numpy(epoch, order)
+        figures = {"loss": float(self._shares.dot(batch_losses))}
+        if outputs is not None:
+            figures |= self.objective.measure(
+                outputs, self.samples[1][order], self._steps.threshold
             )
-            summed = self.objective.loss is losses.sse
-            loss = float(np.sum(batch_losses) if summed else np.dot(batch_losses, sizes / len(x)))
-            weights = np.concatenate([data_of(value) for value in self._steps.state], None)
-            if not math.isfinite(loss) or not np.isfinite(weights).all():
-                before.restore()
-                raise FloatingPointError(
-                    f"Training diverged in epoch {epoch}: the loss or the weights are no longer "
-                    "finite. The model has the weights from before that epoch. Lower the "
-                    "learning rate, scale the data, or give the optimiser a clip_norm."
-                )
-            figures = {"loss": loss}
-            if outputs:
-                figures |= self.objective.measure(
-                    np.concatenate(outputs), y[order], self._steps.threshold
-                )
-            if self.validation:
+        if self.validation:
+            if validated:
+                held_out = {"loss": float(validated[0])}
+                for output in validated[1:]:
+                    held_out |= self.objective.measure(output, self.validation[1], self._threshold)
+            else:
                 held_out = self.objective.evaluate(self.model, *self.validation)
-                figures |= {f"val_{name}": figure for name, figure in held_out.items()}
+            figures |= {f"val_{name}": figure for name, figure in held_out.items()}
         return figures
+
+    def _by_numpy(self, epoch: int, order: Array) -> tuple[Array, Array | None]:
+        before = Checkpoint(self._steps.state, self.optimizer)
+        try:
+            batch_losses, outputs = self._steps.run(self._batches(order))
+        except IndexError:  # bad data that only an Embedding can know of, in a late batch
+            before.restore()
+            raise
+        weights = np.concatenate([data_of(value) for value in self._steps.state], None)
+        if not math.isfinite(sum(batch_losses)) or not np.isfinite(weights).all():
+            before.restore()
+            raise FloatingPointError(
+                f"Training diverged in epoch {epoch}: the loss or the weights are no longer "
+                "finite. The model has the weights from before that epoch. Lower the "
+                "learning rate, scale the data, or give the optimiser a clip_norm."
+            )
+        return np.array(batch_losses), np.concatenate(outputs) if outputs else None
 
     def _batches(self, order: Array) -> Iterator[tuple[Array, Array]]:
         size = self.batch_size

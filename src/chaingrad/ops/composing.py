@@ -64,9 +64,19 @@ def kernel(name: str, trailing: int, forward: Rule, *rules: Rule | None, **optio
     return Record(name, Kind.KERNEL, forward, *rules, trailing=trailing, **options)
 
 
-def check(name: str, forward: Rule) -> Record:
-    """A record that returns its operand or raises, so that a traced program checks it too."""
-    return Record(name, Kind.REARRANGEMENT, forward, passes, latex="{0}")
+class Check(Record):
+    """Returns its operand if `holds` is true all over it, so that a traced program checks too."""
+
+    __slots__ = ("holds",)
+
+    def __init__(self, name: str, holds: Rule, error: Callable[..., Exception]) -> None:
+        def checked(x: Array, **settings: Any) -> Array:
+            if not np.all(holds(x, **settings)):
+                raise error(x, **settings)
+            return x
+
+        super().__init__(name, Kind.REARRANGEMENT, checked, passes, latex="{0}")
+        self.holds = holds
 
 
 def floats(x: Any, name: str) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 
 from chaingrad.core.arrays import Tensor
 from chaingrad.core.dispatch import TABLE, implements
-from chaingrad.core.indexing import Patch, scatter_patches
+from chaingrad.core.indexing import Patch, items_of, scatter_patches
 from chaingrad.core.record import StandIn
 from chaingrad.core.structure import broadcast
 from chaingrad.ops.composing import floats, tensor
@@ -74,7 +74,7 @@ def bincount(x: Tensor, weights: Tensor = None, minlength: int = 0) -> Tensor:
 @implements(type(np.r_).__getitem__)
 def _joined(how: Any, key: Any) -> Tensor:
     """`np.r_[...]` and `np.c_[...]`."""
-    items = key if type(key) is tuple else (key,)
+    items = items_of(key)
     if any(isinstance(item, str) for item in items):
         raise TypeError("np.r_ and np.c_ take no directives on Values. Use np.concatenate.")
     parts = [np.atleast_1d(np.r_[item] if type(item) is slice else tensor(item)) for item in items]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arithmetic import where
-from chaingrad.core.arrays import Array, Axis, Shape, Tensor
+from chaingrad.core.arrays import Axis, Shape, Tensor
 from chaingrad.core.dispatch import implements
 from chaingrad.core.structure import kept, reshape, restore_axes, total
 from chaingrad.ops.composing import axes_of, composite
@@ -24,10 +24,18 @@ def _euclidean(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
     norm = np.sqrt(_sum_of_squares(x, axes, keepdims))
     if not x.size or np.all((norm > np.finfo(norm.dtype).tiny ** 0.25) & (norm < np.inf)):
         return norm
-    # The squares overflowed or underflowed, though the norm need not.
-    scale = np.max(np.abs(x), axes, keepdims=True)
-    scale = np.where((scale > 0) & (scale < np.inf), scale, 1)
-    return np.sqrt(_sum_of_squares(x / scale, axes, keepdims)) * scale.reshape(norm.shape)
+    return _scaled_euclidean(x, axes, keepdims)
+
+
+def _scaled_euclidean(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+    """The squares may overflow or underflow where the norm does not."""
+    scale = _usable(np.max(np.abs(x), axes, keepdims=True))
+    norm = np.sqrt(sum_of_squares(x / scale, axes=axes, keepdims=keepdims))
+    return norm * scale.reshape(norm.shape)
+
+
+def _usable(scale: Tensor) -> Tensor:
+    return np.where((scale > 0) & (scale < np.inf), scale, 1)
 
 
 sum_of_squares = composite(
@@ -44,6 +52,7 @@ euclidean = composite(
         restore_axes(g, x.shape, axes) * share(x, restore_axes(out, x.shape, axes))
     ),
     definition=lambda x, **settings: np.sqrt(sum_of_squares(x, **settings)),
+    precise=_scaled_euclidean,
     latex=r"\lVert {0}\rVert",
 )
 
@@ -74,10 +83,9 @@ def _vector_norm(x: Tensor, order: float, axis: int) -> Tensor:
 
 
 @np.errstate(all="ignore")
-def _power_norm(x: Array, axis: int, order: float) -> Tensor:
+def _power_norm(x: Tensor, axis: int, order: float) -> Tensor:
     # Scaled, so that the powers cannot overflow or underflow.
-    scale = (np.max if order > 0 else np.min)(np.abs(x), axis, keepdims=True)
-    scale = np.where((scale > 0) & (scale < np.inf), scale, 1)
+    scale = _usable((np.max if order > 0 else np.min)(np.abs(x), axis, keepdims=True))
     return _sum_of_powers(x / scale, axis, order) * np.squeeze(scale, axis)
 
 
@@ -92,7 +100,9 @@ def _power_norm_rule(g: Tensor, out: Tensor, x: Tensor, axis: int, order: float)
     return np.expand_dims(g, axis) * np.sign(x) * np.abs(ratio) ** (order - 1)
 
 
-power_norm = composite("norm", _power_norm, _power_norm_rule, definition=_sum_of_powers)
+power_norm = composite(
+    "norm", _power_norm, _power_norm_rule, definition=_sum_of_powers, precise=_power_norm
+)
 
 
 def _matrix_norm(a: Tensor, order: Any) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 
 from chaingrad.core.arithmetic import passes, where
 from chaingrad.core.arrays import LARGE, Array, Axis, Shape, Tensor
-from chaingrad.core.record import Record
+from chaingrad.core.record import Record, Rule
 from chaingrad.core.structure import kept, ones, reshape, total
 from chaingrad.ops.composing import as_rows, axes_of, composed, composite
 from chaingrad.ops.elementwise import gap
@@ -45,18 +45,18 @@ def _softmax(x: Array) -> Tensor:
 
 
 @np.errstate(over="ignore")
-def _log_softmax(x: Array) -> Tensor:
+def _log_softmax(x: Tensor, terms: Rule = _log_terms) -> Tensor:
     if not x.size:
         return x
-    _, shifted, log_sum = _log_terms(x)
+    _, shifted, log_sum = terms(x)
     return shifted - log_sum
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _logsumexp(x: Array) -> Tensor:
+def _logsumexp(x: Tensor, terms: Rule = _log_terms) -> Tensor:
     if not x.size:
         return np.full(x.shape[:-1], -np.inf, x.dtype)[()]
-    top, _, log_sum = _log_terms(x)
+    top, _, log_sum = terms(x)
     return np.where(np.isinf(top), top, top + log_sum)[..., 0][()]
 
 
@@ -75,6 +75,19 @@ def _sum(x: Tensor) -> Tensor:
 def _shifted_log_sum(x: Tensor) -> Tensor:
     top = np.max(x, -1, keepdims=True)
     return (top + np.log(_sum(np.exp(x - top))))[..., 0]
+
+
+def _precise_terms(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """What `_log_terms` gives, with masks in place of indices."""
+    top = np.max(x, -1, keepdims=True)
+    shifted = x - top
+    is_top = (shifted == 0).astype(x.dtype)
+    return top, shifted, np.log1p(_sum(np.exp(shifted) - is_top) + (_sum(is_top) - 1))
+
+
+def _precise_softmax(x: Tensor) -> Tensor:
+    weights = np.exp(x - np.max(x, -1, keepdims=True))
+    return weights / _sum(weights)
 
 
 def _tie_infinities(x: Tensor, top: Tensor) -> Tensor:
@@ -110,6 +123,7 @@ normalized: Record = composite(
     _softmax,
     lambda g, out, x: balance(out * (g - _sum(g * out)), out > 0.75),
     definition=lambda x: np.exp(log_normalized(x)),
+    precise=_precise_softmax,
     trailing=1,
 )
 log_normalized: Record = composite(
@@ -117,10 +131,16 @@ log_normalized: Record = composite(
     _log_softmax,
     lambda g, out, x: balance(g - np.exp(out) * _sum(g), out > -0.25),
     definition=lambda x: x - log_total(x)[..., None],
+    precise=lambda x: _log_softmax(x, _precise_terms),
     trailing=1,
 )
 log_total: Record = composite(
-    "logsumexp", _logsumexp, _logsumexp_rule, definition=_shifted_log_sum, trailing=1
+    "logsumexp",
+    _logsumexp,
+    _logsumexp_rule,
+    definition=_shifted_log_sum,
+    precise=lambda x: _logsumexp(x, _precise_terms),
+    trailing=1,
 )
 
 

@@ -10,7 +10,7 @@ from chaingrad.core.arrays import Axis, Shape, Tensor
 from chaingrad.core.dispatch import implements
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.structure import broadcast, cast, reshape, restore_axes, total
-from chaingrad.ops.composing import axes_of, check, composite, floats, tensor
+from chaingrad.ops.composing import Check, axes_of, composite, floats, tensor
 from chaingrad.ops.norms import euclidean, sum_of_squares
 
 
@@ -100,13 +100,11 @@ def _freedom(a: Tensor, axes: Shape, ddof: float) -> float:
     return max(count(a.shape, axes) - float(ddof), 0.0)
 
 
-def _refuse_zero(weight: Tensor) -> Tensor:
-    if np.any(weight == 0):
-        raise ZeroDivisionError("The weights of np.average sum to zero.")
-    return weight
-
-
-_nonzero_total = check("weights", _refuse_zero)
+_nonzero_total = Check(
+    "weights",
+    lambda weight: weight != 0,
+    lambda weight: ZeroDivisionError("The weights of np.average sum to zero."),
+)
 
 
 @implements(np.average)

@@ -17,7 +17,7 @@ from chaingrad.formulas.forms import ATOM, PHRASE, PRODUCT, SUM, Form, escaped, 
 from chaingrad.formulas.lettering import in_latex
 from chaingrad.formulas.terms import exact
 from chaingrad.ops.products import affine
-from chaingrad.tracing.simplify import simplify
+from chaingrad.tracing.simplify import Graph, simplify
 from chaingrad.tracing.spelling import spell_key
 from chaingrad.tracing.tape import Step, Tape
 
@@ -55,7 +55,7 @@ def spelled(step: Any, inputs: Sequence[Any], operand: Callable[[Any], Form]) ->
             return operand(symbolic[tape.inputs.index(item)])
         return spelled(item, item.inputs, inner)
 
-    return inner(simplify(tape, tape.outputs)[1][0])
+    return inner(simplify(Graph(tape.inputs, tape.steps, tape.outputs)).results[0])
 
 
 def _spelled(

@@ -11,7 +11,7 @@ from chaingrad.core.arithmetic import matmul
 from chaingrad.core.arrays import Data, Settings, Shape, Tensor
 from chaingrad.core.expansion import primitives_of
 from chaingrad.core.following import CannotFollow
-from chaingrad.core.indexing import Key, Patch, filled, index, scatter, scatter_patches
+from chaingrad.core.indexing import Key, Patch, filled, index, items_of, scatter, scatter_patches
 from chaingrad.core.node import data_of
 from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.structure import broadcast, reshape, transpose
@@ -46,7 +46,7 @@ class Batched(Surface):
     def _apply(self, op: Record, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
         rule = _rule_for(op, inputs, settings)
         if rule is None:
-            return op.definition(*inputs, **settings)  # type: ignore[misc]
+            return op.precise(*inputs, **settings)  # type: ignore[misc]
         return Batched(rule(op, self.whole.shape[0], inputs, settings))
 
 
@@ -100,7 +100,7 @@ def _along_axes(op: Record, count: int, inputs: Sequence[Tensor], settings: Sett
     if op is transpose:
         moved["axes"] = (0, *moved["axes"])
     if "key" in settings:
-        moved["key"] = (slice(None), *_items(settings["key"]))
+        moved["key"] = (slice(None), *items_of(settings["key"]))
     if op is reshape or op is broadcast:
         shape = settings["shape"]
         shape = np.empty(inputs[0].shape, []).reshape(shape).shape if -1 in shape else shape
@@ -154,10 +154,6 @@ def _matrix_product(count: int, a: Tensor, b: Tensor) -> Tensor:
 # Keys that hold arrays
 
 
-def _items(key: Key) -> tuple[Any, ...]:
-    return key if type(key) is tuple else (key,)
-
-
 class _Selection:
     """`key` picks from every example of an array, and gives the batch and the arrays' axes first.
 
@@ -166,7 +162,7 @@ class _Selection:
 
     def __init__(self, count: int, shape: Shape, key: Key) -> None:
         items: list[Any] = []
-        for item in _items(key):
+        for item in items_of(key):
             is_mask = getattr(item, "dtype", None) == np.bool_
             if is_mask and (type(item) is Batched or not item.ndim):
                 raise CannotFollow("x[mask] may have another shape in each example.")

@@ -1,19 +1,25 @@
 """Fewer steps for the same result: fold constants, share repeats, drop what is not needed."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from chaingrad.core.arithmetic import gate, identity, multiply, negative
 from chaingrad.core.record import Record
 from chaingrad.core.structure import astype, broadcast, reshape
-from chaingrad.tracing.tape import Step, Tape, fingerprint
+from chaingrad.tracing.tape import Step, fingerprint
 
 
-def simplify(tape: Tape, results: Sequence[Any]) -> tuple[list[Step], list[Any]]:
-    """The steps that `results` need, in order, and the results in terms of those steps."""
-    simpler: dict[Step, Any] = {step: step for step in tape.inputs}
+class Graph(NamedTuple):
+    inputs: Sequence[Step]
+    steps: Sequence[Step]
+    results: Sequence[Any]  # Steps, and plain constants
+
+
+def simplify(graph: Graph) -> Graph:
+    """The steps that the results need, in order, and the results in terms of those steps."""
+    simpler: dict[Step, Any] = {step: step for step in graph.inputs}
     shared: dict[Any, Step] = {}
     fingerprints: dict[int, tuple[Any, Any]] = {}  # by id; holding the constant keeps that unique
 
@@ -27,7 +33,7 @@ def simplify(tape: Tape, results: Sequence[Any]) -> tuple[list[Step], list[Any]]
             fingerprints[id(item)] = (fingerprint(item), item)
         return fingerprints[id(item)][0]
 
-    for step in tape.steps:
+    for step in graph.steps:
         inputs = list(map(resolve, step.inputs))
         if step.op is None or Step not in map(type, inputs):
             continue  # a constant, whose value the recorded run has already computed
@@ -42,12 +48,12 @@ def simplify(tape: Tape, results: Sequence[Any]) -> tuple[list[Step], list[Any]]
             result.name = result.name or step.name
         simpler[step] = result
 
-    results = list(map(resolve, results))
+    results = list(map(resolve, graph.results))
     needed = {item for item in results if type(item) is Step}
     for step in reversed(shared.values()):
         if step in needed:
             needed.update([item for item in step.inputs if type(item) is Step])
-    return [step for step in shared.values() if step in needed], results
+    return Graph(graph.inputs, [step for step in shared.values() if step in needed], results)
 
 
 def _rewrite(op: Record, inputs: list[Any], step: Step) -> tuple[Record, list[Any]]:

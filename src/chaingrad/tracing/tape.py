@@ -87,6 +87,7 @@ class Tape(Watcher):
         self.inputs: list[Step] = []  # the arguments, then one per source
         self.sources: list[Callable[[], Data]] = []  # live Values and random draws
         self.live: dict[Step, Node] = {}  # the inputs that are read from Values
+        self.origins: dict[Step, Hashable] = {}  # those Values, and what `draw` was told
         self.missed_steps = False  # another thread worked on live Values alone
         # What a run leaves behind, in order: by its place, how to put it there and what it is.
         self.writes: dict[Hashable, tuple[Callable[[Data], object], Any]] = {}
@@ -132,7 +133,7 @@ class Tape(Watcher):
                 step.name = x.label and x.label[0]
                 self.inputs.append(step)
                 self.sources.append(partial(data_of, x))
-                self.live[step] = x
+                self.live[step] = self.origins[step] = x
             elif x.op not in (None, identity) or any(p is not None for p in x.parents):
                 self.missed_steps = True
         return self._step_of[x]
@@ -186,11 +187,13 @@ class Tape(Watcher):
 
     # What other rooms ask of a tape that is recording
 
-    def draw(self, sample: Callable[[], Data], example: Data) -> Traced:
+    def draw(self, sample: Callable[[], Data], example: Data, origin: Hashable = None) -> Traced:
         """A number or an array that is made anew on each call."""
         with self._lock:
             self.sources.append(sample)
-            return self._input(example)
+            traced = self._input(example)
+        self.origins[traced.step] = origin
+        return traced
 
     def write(self, place: Hashable, put: Callable[[Data], object], value: Any) -> None:
         """After each run, call `put` with what `value` then is."""

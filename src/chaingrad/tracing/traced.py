@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from chaingrad.tracing.tape import Step, Tape
 
 # As NumPy takes a Python number: one that does not fit is refused.
-_as_type = Record(
+as_type = Record(
     "astype",
     Kind.ELEMENTWISE,
     lambda x, dtype: np.dtype(dtype).type(x.item()),
@@ -79,7 +79,7 @@ class Traced(Value):
         if any(op.rules) and all(np.result_type(data_of(x)).kind != "f" for x in inputs):
             # Python's integers neither wrap nor refuse a negative power, and True + True is 2.
             dtype = np.dtype(float if op is power else int)
-            inputs = [_as_type(x, dtype=dtype) if isinstance(x, Traced) else x for x in inputs]
+            inputs = [as_type(x, dtype=dtype) if isinstance(x, Traced) else x for x in inputs]
             op = _whole_product if op is multiply else op
         result = super()._apply(op, inputs, settings)
         result.weak = True
@@ -112,6 +112,6 @@ def _in_common_type(op: Record, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         dtype = np.result_type(*arrays, data_of(x).item())
         needed = dtype != np.result_type(*arrays, x.dtype)
         allowed = x.dtype.kind == "f" or (any(op.rules) and op.kind is not Kind.OPAQUE)
-        return _as_type(x, dtype=dtype) if needed and allowed else x
+        return as_type(x, dtype=dtype) if needed and allowed else x
 
     return [cast(x) if isinstance(x, Traced) and x.weak else x for x in inputs]
