@@ -4,6 +4,8 @@ import sys
 
 ALL = (
     "training",
+    "fits",
+    "steps",
     "gradients",
     "scalars",
     "loops",

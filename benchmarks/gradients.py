@@ -47,10 +47,14 @@ class Network:
                 x = library.sigmoid(x) if self.regression else library.relu(x)
         return x
 
-    def recorded(self) -> Job:
+    def recorded(self, compiled: bool = False) -> Job:
         both = cg.value_and_grad(lambda w, x, y: self.loss(self._forward(w, x, cg), y))
         program = cg.trace(both, self.weights, self.x, self.y)
+        program = program.compile() if compiled else program
         return lambda: program(self.weights, self.x, self.y)
+
+    def compiled(self) -> Job:
+        return self.recorded(compiled=True)
 
     def by_hand(self) -> Job:
         def regression(weights: list[Any], x: Any, y: Any) -> Any:
@@ -135,10 +139,14 @@ def main() -> None:
     rows = []
     for network in (Network([1, 12, 1], 32), Network([64, 64, 10], 32)):
         rows += compare(network, "eager", {"PyTorch": network.pytorch()}, {"PyTorch": 2})
-        peers = {"NumPy by hand": network.by_hand(), "JAX, compiled": network.jitted()}
-        rows += compare(network, "recorded", peers, {"NumPy by hand": 1})
+        by_hand, jitted = {"NumPy by hand": network.by_hand()}, {"JAX, jitted": network.jitted()}
+        rows += compare(network, "recorded", by_hand, {"NumPy by hand": 1})
+        rows += compare(network, "compiled", jitted, {"JAX, jitted": 3})
     for network in (Network([784, 256, 10], 128), Network([784, 1024, 1024, 10], 256)):
         rows += compare(
             network, "eager", {"NumPy by hand": network.by_hand()}, {"NumPy by hand": 1 / 1.15}
+        )
+        rows += compare(
+            network, "compiled", {"NumPy by hand": network.by_hand()}, {"NumPy by hand": 1}
         )
     print_table("A loss and its gradient", HEADINGS, rows)

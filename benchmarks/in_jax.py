@@ -22,7 +22,12 @@ def adam(state: Any, g: Any) -> Any:
     v = jax.tree.map(lambda a, b: 0.999 * a + 0.001 * b * b, v, g)
     root = jnp.sqrt(1 - 0.999**t)
     rate = 1e-3 * root / (1 - 0.9**t)
-    return jax.tree.map(lambda w, a, b: w - rate * a / (jnp.sqrt(b) + 1e-8 * root), p, m, v), m, v, t + 1
+    return (
+        jax.tree.map(lambda w, a, b: w - rate * a / (jnp.sqrt(b) + 1e-8 * root), p, m, v),
+        m,
+        v,
+        t + 1,
+    )
 
 
 def mlp_loss(activation: str, squashed: bool, p: Any, x: Any, y: Any) -> Any:

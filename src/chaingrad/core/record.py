@@ -64,7 +64,7 @@ class Record:
         *rules: Rule | None,
         variadic: bool = False,  # one rule serves all operands: rule(position, g, out, operands)
         definition: Callable[..., Tensor] | None = None,  # if `forward` is not plain NumPy
-        precise: Callable[..., Tensor] | None = None,  # if the definition would overflow or cancel
+        precise: Callable[..., Tensor] | None = None,  # the definition, as it is best computed
         trailing: int = 0,
         selects: bool = False,  # it rounds nothing, as maximum and abs do not
         symbol: str | None = None,  # Python's operator for it

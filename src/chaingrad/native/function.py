@@ -15,6 +15,7 @@ from chaingrad.native.lowering import lowered
 from chaingrad.native.memory import ARENA, FIRST_ARGUMENT, aligned_empty, lay_out_arena
 from chaingrad.native.plan import Call, Plan
 from chaingrad.native.primitives import in_primitives, replayed, require
+from chaingrad.ops.logic import blank
 from chaingrad.tracing.runner import Runner
 from chaingrad.tracing.simplify import Graph
 from chaingrad.tracing.tape import Step
@@ -40,9 +41,8 @@ class Function:
     def __init__(self, graph: Graph, plan: Plan, code: machine.Code) -> None:
         self.code, self._constants = code, plan.constants
         self.arena_bytes = lay_out_arena([call.views for call in plan.calls])
-        self._inputs, self._results = (
-            [(step.shape, step.example.dtype) for step in steps]
-            for steps in (graph.inputs, graph.results)
+        self._inputs, self.results = (
+            [blank(step.example) for step in steps] for steps in (graph.inputs, graph.results)
         )
         words, starts = list[int](), [0]
         self.by_numpy: list[Call] = []  # each ends one script, and the next begins after it
@@ -61,7 +61,7 @@ class Function:
         try:
             space = self._idle.pop()  # each call in progress has its own
         except IndexError:
-            space = _Workspace(self.arena_bytes, self._inputs, self._results)
+            space = _Workspace(self.arena_bytes, self._inputs, self.results)
         for place, x in zip(space.inputs, inputs):
             place[...] = x
         for place in space.large_results:
@@ -99,8 +99,8 @@ class _Workspace:
         self._row = np.zeros(FIRST_ARGUMENT + len(inputs) + len(results), np.int64)
         self.address = ctypes.c_void_p(self._row.ctypes.data)
         self._places: dict[int, Any] = {ARENA: aligned_empty((arena_bytes,), np.uint8)}
-        for base, (shape, dtype) in enumerate([*inputs, *results], FIRST_ARGUMENT):
-            is_large = np.prod(shape) * dtype.itemsize > _MOST_COPIED
+        for base, x in enumerate([*inputs, *results], FIRST_ARGUMENT):
+            shape, dtype, is_large = x.shape, x.dtype, x.nbytes > _MOST_COPIED
             place = (
                 _Large(self._row, base, shape, dtype) if is_large else aligned_empty(shape, dtype)
             )
@@ -132,20 +132,18 @@ def _taker(place: Any) -> Callable[[], Data]:
     return place.copy if place.ndim else partial(place.__getitem__, ())  # type: ignore[no-any-return]
 
 
-def results_of(runner: Runner, inputs: Sequence[Tensor]) -> list[Tensor]:
-    """A tape's results as Sketches. Where they would need the guard, machine code gives up."""
-    results = replayed(runner.graph, inputs)
-    for place in runner.watched:
-        require(results[place] == results[place])
-    return results[: len(runner.tape.results)]
-
-
 def speed_up(runner: Runner) -> None:
     """Give it a short cut in machine code, unless it is too long to repay that."""
     if not 0 < len(runner.graph.steps) <= MOST_STEPS:
         return
-    examples = [step.example for step in runner.graph.inputs]
-    graph = in_primitives(lambda *inputs: results_of(runner, inputs), examples)
+
+    def unguarded(*inputs: Tensor) -> list[Tensor]:
+        results = replayed(runner.graph, inputs)
+        for place in runner.watched:
+            require(results[place] == results[place])  # a NaN here needs the guard
+        return results[: len(runner.tape.results)]
+
+    graph = in_primitives(unguarded, [step.example for step in runner.graph.inputs])
     fixed = [(i, x) for i, x in enumerate(graph.results) if type(x) is not Step]
     (function,) = compiled([graph._replace(results=[x for x in graph.results if type(x) is Step])])
 

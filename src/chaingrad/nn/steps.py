@@ -14,7 +14,7 @@ from chaingrad.core.node import data_of, replace_data
 from chaingrad.core.value import Value
 from chaingrad.functional.program import Program
 from chaingrad.nn.architecture import describe
-from chaingrad.nn.module import Module
+from chaingrad.nn.module import Module, evaluating
 from chaingrad.nn.objective import Objective
 from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer, all_at_once
 from chaingrad.tracing.runner import Runner
@@ -27,14 +27,13 @@ Batches = Iterable[tuple[Array, Array]]
 _CALL, _ELEMENT, _LOADING, _COMPILING = 0.5, 0.0004, 40_000, 1000
 
 
-def repays(runner: Runner, count: int) -> bool:
+def repays(tape: Tape, count: int) -> bool:
     """Whether `count` runs save more than compiling costs, and llvmlite is there to do it.
 
     It goes by sizes and not by the clock, so that a seeded fit takes the same way each time.
     """
-    steps = runner.graph.steps
-    saved = sum(_CALL + step.example.size * _ELEMENT for step in steps)
-    if count * saved < _LOADING + len(steps) * _COMPILING:
+    saved = sum(_CALL + step.example.size * _ELEMENT for step in tape.steps)
+    if count * saved < _LOADING + len(tape.steps) * _COMPILING:
         return False
     try:
         importlib.import_module("chaingrad.native.machine")
@@ -78,7 +77,7 @@ class Steps:
         )
         self.is_recorded = (trace or self.is_built_in) and not MODE.get().watchers
         self._by_batch_size: dict[int, Callable[[Array, Array], Any]] = {}
-        self._runners: dict[int, Runner] = {}
+        self._tapes: dict[int, Tape] = {}
         self._count = count
 
     def step(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -91,21 +90,34 @@ class Steps:
         self.optimizer.step()
         return loss, output if self.objective.metrics else None
 
-    def runner(self, x: Array, y: Array) -> Runner:
+    def tape(self, x: Array, y: Array) -> Tape:
         """For a built-in model, in which nothing that a step reads can change within an epoch."""
-        if len(x) not in self._runners:
-            with switched(recording=True):
-                self._runners[len(x)] = Runner(Tape(self.step, [x, y]), keeps_gradients=False)
-        return self._runners[len(x)]
+        if len(x) not in self._tapes:
+            tape = self._tapes[len(x)] = Tape(self.step, [x, y])
+            tape.writes = {place: x for place, x in tape.writes.items() if place[1] != "grad"}  # type: ignore[index]
+        return self._tapes[len(x)]
+
+    def validation_tape(self, x: Array, y: Array) -> tuple[Tape, float | None]:
+        thresholds = []
+
+        def validate(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+            with evaluating(self.model):
+                output, measure, scores, threshold = self.objective.scores(self.model, x)
+                thresholds.append(threshold)
+                return measure(scores, y), output if self.objective.metrics else None
+
+        return Tape(validate, [x, y]), thresholds[0]
 
     def _prepared(self, x: Array, y: Array) -> Callable[[Array, Array], Any]:
         if not self.is_recorded:
             return lambda x, y: map(data_of, self.step(x, y))
         if self.is_built_in:
-            return self.runner(x, y).run
+            return Runner(self.tape(x, y)).run
         program = Program(self.step, [x, y])
         is_usual = not self._by_batch_size  # a short last batch comes too seldom
-        return program.compile() if is_usual and repays(program.runner, self._count) else program
+        return (
+            program.compile() if is_usual and repays(program.runner.tape, self._count) else program
+        )
 
     def run(self, batches: Batches) -> tuple[list[Any], list[Array]]:
         """Each batch's loss, and its output if a metric needs it. Stops at a non-finite loss."""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from chaingrad.core.arrays import Array, Tensor
+from chaingrad.core.arrays import Array
 from chaingrad.core.backward import behind
 from chaingrad.core.modes import switched
 from chaingrad.core.node import Node, data_of
@@ -21,14 +21,12 @@ from chaingrad.nn.objective import EVALUATION_BATCH, Objective
 from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer
 from chaingrad.nn.progress import progress
 from chaingrad.nn.steps import Checkpoint, Steps, repays
-from chaingrad.tracing.runner import Runner
-from chaingrad.tracing.tape import Tape
 
 _SHUFFLED_ROWS = 4096  # rows gathered at a time, so that the data is never copied whole
 _MANY_EPOCHS = 200  # from which a small validation repays compiling too
 
 if TYPE_CHECKING:
-    from chaingrad.nn.compiled import CompiledEpochs, Epoch
+    from chaingrad.nn.compiled_epochs import CompiledEpochs, Epoch
 
 
 @dataclass
@@ -80,32 +78,24 @@ class Training:
         self._shares = np.ones(len(sizes)) if self.objective.loss is losses.sse else sizes / count
         steps = epochs * len(sizes)
         self._steps = Steps(self.model.train(), self.objective, self.optimizer, self.trace, steps)
-        self._compiled = self._in_machine_code(epochs) if epochs else None
+        self._compiled = self._in_machine_code(epochs, sizes) if epochs else None
         self._ahead: list[Epoch] = []  # compiled epochs that have run, the next one last
 
-    def _in_machine_code(self, epochs: int) -> CompiledEpochs | None:
-        steps, validation = self._steps, None
+    def _in_machine_code(self, epochs: int, sizes: Array) -> CompiledEpochs | None:
+        steps = self._steps
         if not (steps.is_built_in and steps.is_recorded):
             return None
         state = [*steps.state, *self.optimizer.parameters, *self.optimizer.moments]
-        runner = steps.runner(*[data[: self.batch_size] for data in self.samples])
-        if len({x.dtype for x in state}) > 1 or not repays(runner, epochs * len(self._shares)):
+        tape = steps.tape(*[data[: self.batch_size] for data in self.samples])
+        if len({x.dtype for x in state}) > 1 or not repays(tape, epochs * len(sizes)):
             return None
-        from chaingrad.nn.compiled import CompiledEpochs
+        from chaingrad.nn.compiled_epochs import CompiledEpochs
 
-        if (
-            self.validation
-            and len(self.validation[0]) <= EVALUATION_BATCH
-            and epochs >= _MANY_EPOCHS
-        ):
-            validation = Runner(Tape(self._validate, self.validation)), *self.validation
-        compiled = CompiledEpochs(steps, self.samples, self.batch_size, validation)
+        held_out: Sequence[Array] = self.validation or ()
+        if held_out and (len(held_out[0]) > EVALUATION_BATCH or epochs < _MANY_EPOCHS):
+            held_out = ()
+        compiled = CompiledEpochs(steps, self.samples, sizes, held_out)
         return compiled if compiled.is_whole else None
-
-    def _validate(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        with evaluating(self.model):
-            output, measure, scores, self._threshold = self.objective.scores(self.model, x)
-            return measure(scores, y), output if self.objective.metrics else None
 
     def _train_also(self, parameters: list[Value]) -> None:
         if parameters and not hasattr(self.optimizer, "add"):
@@ -136,10 +126,12 @@ class Training:
                 outputs, self.samples[1][order], self._steps.threshold
             )
         if self.validation:
-            if validated:
+            if validated and self._compiled:
                 held_out = {"loss": float(validated[0])}
                 for output in validated[1:]:
-                    held_out |= self.objective.measure(output, self.validation[1], self._threshold)
+                    held_out |= self.objective.measure(
+                        output, self.validation[1], self._compiled.threshold
+                    )
             else:
                 held_out = self.objective.evaluate(self.model, *self.validation)
             figures |= {f"val_{name}": figure for name, figure in held_out.items()}

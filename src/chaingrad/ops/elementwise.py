@@ -29,6 +29,12 @@ def _sigmoid(x: Tensor) -> Tensor:
     return np.reciprocal(np.exp(-x) + 1.0)
 
 
+def _slope_beside_sigmoid(x: Tensor) -> Tensor:
+    """In the steps that sigmoid itself takes, which machine code then shares."""
+    odds, chance = np.exp(-x), logistic(x)
+    return np.where(odds == np.inf, 0, odds * chance * chance)
+
+
 def _length(x: Tensor, y: Tensor) -> Tensor:
     try:
         with np.errstate(over="raise", under="raise"):
@@ -63,6 +69,7 @@ sigmoid_slope: Record = composite(
     "sigmoid_slope",
     lambda x: 0.5 / (np.cosh(x) + 1.0),  # out * (1 - out) would round to zero once x passes 37
     lambda g, out, x: -g * out * np.tanh(x / 2),
+    precise=_slope_beside_sigmoid,
     text="σ′({0})",
     latex=r"\sigma'({0})",
 )

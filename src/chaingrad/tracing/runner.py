@@ -16,9 +16,7 @@ Shortcut: TypeAlias = Callable[[Sequence[Data]], Sequence[Data] | None]
 class Runner:
     """Takes the tape's arguments, unchecked. Call it with floating-point errors ignored."""
 
-    def __init__(self, tape: Tape, keeps_gradients: bool = True) -> None:
-        if not keeps_gradients:
-            tape.writes = {place: x for place, x in tape.writes.items() if place[1] != "grad"}  # type: ignore[index]
+    def __init__(self, tape: Tape) -> None:
         self.tape, results = tape, tape.results
         self.shortcut: Shortcut | None = None
         self.watched: list[int] = []  # the results in which a NaN calls for the guard

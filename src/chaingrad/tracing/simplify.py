@@ -1,6 +1,6 @@
 """Fewer steps for the same result: fold constants, share repeats, drop what is not needed."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,22 @@ class Graph(NamedTuple):
     inputs: Sequence[Step]
     steps: Sequence[Step]
     results: Sequence[Any]  # Steps, and plain constants
+
+    def structure(self) -> Hashable:
+        """Equal for graphs that take the same steps, whatever their inputs hold."""
+        steps = [*self.inputs, *self.steps]
+        number = {step: i for i, step in enumerate(steps)}
+
+        def operands(items: Sequence[Any]) -> Hashable:
+            return tuple([
+                number[x] if type(x) is Step and x in number else fingerprint(getattr(x, "example", x))
+                for x in items
+            ])  # fmt: skip
+
+        return operands(self.results), tuple([
+            (x.op, x.shape, x.example.dtype, fingerprint(x.settings), operands(x.inputs))
+            for x in steps
+        ])  # fmt: skip
 
 
 def simplify(graph: Graph) -> Graph:
