@@ -1,5 +1,6 @@
-"""Checking that a call's arguments are of the kind that a program was recorded with."""
+"""A program's nests: checking that arguments are as recorded, and building the result."""
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -100,6 +101,27 @@ def _parts_reader(tree: Tree) -> Reader:
         ),
     }
     return readers[tree.kind]
+
+
+def builder(tree: Tree) -> Callable[[Sequence[Any]], Any]:
+    """`tree.build`, as one expression where it can be: recursion would double a short call."""
+    count, keys = itertools.count(), list[Any]()
+
+    def spelled(tree: Tree, depth: int = 0) -> str:
+        if tree is LEAF or tree.kind == "none":
+            return f"leaves[{next(count)}]" if tree is LEAF else "None"
+        if depth > 9 or tree.kind == "numbers" or type(tree.template) not in (tuple, list, dict):
+            keys.append(tree)
+            places = [next(count) for _ in tree.paths()]
+            return f"keys[{len(keys) - 1}].build([leaves[i] for i in {places}], lists=True)"
+        items = [spelled(child, depth + 1) for child in tree.children]
+        if tree.kind == "dict":
+            keys.extend(tree.keys)
+            items = [f"keys[{i}]: {x}" for i, x in enumerate(items, len(keys) - len(items))]
+        opening, closing = repr(type(tree.template)())
+        return opening + "".join([f"{item}, " for item in items]) + closing
+
+    return eval(f"lambda leaves: {spelled(tree)}", {"keys": keys})  # type: ignore[no-any-return]
 
 
 def leaf_names(f: Callable[..., Any], arguments: Tree) -> list[str]:

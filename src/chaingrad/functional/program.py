@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import gc
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,17 +12,19 @@ import numpy as np
 from chaingrad.core.following import RUNS, run_of
 from chaingrad.core.modes import DEFAULT, MODE
 from chaingrad.core.node import Node, data_of
-from chaingrad.functional.arguments import as_input, conformed, is_live, leaf_names, reader
+from chaingrad.functional.arguments import as_input, builder, conformed, is_live, leaf_names, reader
 from chaingrad.lifting.reads import Reads
 from chaingrad.lifting.running import run_on, run_on_values, without_dropped_run
-from chaingrad.nests import Tree, take_apart, take_apart_each
+from chaingrad.nests import take_apart, take_apart_each
 from chaingrad.tracing.runner import Runner
 from chaingrad.tracing.tape import Tape, tape_of
+
+_KIND_OF_ARRAY = operator.attrgetter("__class__", "shape", "dtype")
 
 
 class Recording(NamedTuple):
     runner: Runner
-    result_tree: Tree
+    build_result: Callable[[Sequence[Any]], Any]
     reads: Reads
 
 
@@ -50,7 +53,7 @@ class Program:
         self._kinds = _kinds(self._examples) if len(self._live) == len(leaves) else None
         self._takes_parameters = any(isinstance(x, Node) and x.requires_grad for x in leaves)
         self._read = reader(tree)
-        self._speed_up: Callable[[Runner], None] = lambda runner: None
+        self._is_compiled = False
         self._recording = self._record([self._examples[i] for i in self._live])
 
     @_collector_paused()
@@ -81,8 +84,11 @@ class Program:
             )
         fixed = [leaf for leaf in self._examples if not is_live(leaf)]
         reads = Reads([self._f, *fixed, *self._tree.modules()], tape.missed_steps)
-        self._speed_up(runner := Runner(tape))
-        return Recording(runner, trees[-1], reads)
+        runner = Runner(tape)
+        runner.compute = np.errstate(all="ignore")(runner.compute)
+        if self._is_compiled:
+            _speed_up(runner)
+        return Recording(runner, builder(trees[-1]), reads)
 
     def compile(self) -> "Program":
         """The same program as machine code. It needs the extra `native`.
@@ -92,12 +98,16 @@ class Program:
             >>> slope(np.arange(3.0))
             array([0., 2., 4.])
         """
-        from chaingrad.native.function import speed_up
-
-        program, runner = copy.copy(self), copy.copy(self._recording.runner)
-        speed_up(runner)
-        program._speed_up, program._recording = speed_up, self._recording._replace(runner=runner)
+        program, runner = object.__new__(Program), copy.copy(self.runner)
+        if not self._is_compiled:
+            _speed_up(runner)
+        recording = self._recording._replace(runner=runner)
+        vars(program).update(vars(self), _is_compiled=True, _recording=recording)
         return program
+
+    def __reduce__(self) -> Any:
+        """As its function and its first arguments, to be recorded again where it is loaded."""
+        return _traced_again, (self._f, self._tree.build(self._examples), self._is_compiled)
 
     @property
     def runner(self) -> Runner:
@@ -108,7 +118,6 @@ class Program:
         """The straight-line NumPy that runs on each call."""
         return self._recording.runner.source.text
 
-    @np.errstate(all="ignore")
     def __call__(self, *args: Any) -> Any:
         leaves = self._read(args)
         usual = _kinds(leaves) == self._kinds
@@ -116,10 +125,10 @@ class Program:
             if tape_of(leaves) or run_of([x for x in leaves if isinstance(x, Node)]):
                 return run_on(self._f, leaves, *args)  # its source is no use to a graph
             leaves = leaves if usual else self._conformed(leaves)
-        runner, result_tree, reads = self._recording
+        runner, build_result, reads = self._recording
         if reads.changed():
-            runner, result_tree, _ = self._recording = self._record(list(map(as_input, leaves)))
-        return result_tree.build(runner.run(*leaves), lists=True)
+            runner, build_result, _ = self._recording = self._record(list(map(as_input, leaves)))
+        return build_result(runner.run(*leaves))
 
     def _conformed(self, leaves: Sequence[Any]) -> list[Any]:
         leaves = list(map(data_of, leaves))
@@ -129,8 +138,21 @@ class Program:
         return [leaves[i] for i in self._live]
 
 
+def _speed_up(runner: Runner) -> None:
+    from chaingrad.native.function import speed_up  # LLVM is optional, and slow to load
+
+    speed_up(runner)
+
+
+def _traced_again(f: Callable[..., Any], args: Sequence[Any], is_compiled: bool) -> Program:
+    return Program(f, args).compile() if is_compiled else Program(f, args)
+
+
 def _kinds(leaves: Sequence[Any]) -> list[Any]:
-    return [(x.shape, x.dtype) if type(x) is np.ndarray else type(x) for x in leaves]
+    try:
+        return list(map(_KIND_OF_ARRAY, leaves))
+    except AttributeError:
+        return [_KIND_OF_ARRAY(x) if type(x) is np.ndarray else type(x) for x in leaves]
 
 
 def trace(f: Callable[..., Any], *args: Any) -> Program:

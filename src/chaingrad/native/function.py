@@ -1,18 +1,25 @@
-"""Compiled functions of arrays, and a compiled short cut for a tape."""
+"""Compiled functions of arrays, and a Runner that uses one."""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from chaingrad.core.arrays import Array, Data, Tensor
 from chaingrad.native import machine
+from chaingrad.native.drivers import DONE, UNSUITABLE, wanted
 from chaingrad.native.lowering import lowered
-from chaingrad.native.memory import ARENA, FIRST_ARGUMENT, aligned_empty, lay_out_arena
+from chaingrad.native.memory import (
+    ARENA,
+    FIRST_ARGUMENT,
+    SCRIPT,
+    WANTED,
+    aligned_empty,
+    lay_out_arena,
+)
 from chaingrad.native.plan import Call, Plan
 from chaingrad.native.primitives import in_primitives, replayed, require
 from chaingrad.ops.logic import blank
@@ -21,7 +28,6 @@ from chaingrad.tracing.simplify import Graph
 from chaingrad.tracing.tape import Step
 
 MOST_STEPS = 20_000
-_MOST_COPIED = 1 << 15  # bytes. To copy a smaller array is quicker than to ask for its address.
 
 
 def compiled(graphs: Sequence[Graph]) -> list[Function]:
@@ -44,6 +50,13 @@ class Function:
         self._inputs, self.results = (
             [blank(step.example) for step in steps] for steps in (graph.inputs, graph.results)
         )
+        self._scalar_inputs, self._scalar_results = (
+            [i for i, x in enumerate(each) if not x.ndim] for each in (self._inputs, self.results)
+        )
+        self._shapes, self._dtypes = (
+            [getattr(x, a) for x in self.results] for a in ("shape", "dtype")
+        )
+        self._wanted = wanted([*self._inputs, *self.results])
         words, starts = list[int](), [0]
         self.by_numpy: list[Call] = []  # each ends one script, and the next begins after it
         for call in plan.calls:
@@ -54,86 +67,68 @@ class Function:
                 starts.append(len(words))
                 self.by_numpy.append(call)
         self._words = np.array([*words, 0], np.int64)
-        self.scripts = [ctypes.c_void_p(self._words.ctypes.data + 8 * start) for start in starts]
+        self.scripts = [self._words.ctypes.data + 8 * start for start in starts]
         self._idle: list[_Workspace] = []
 
-    def __call__(self, inputs: Sequence[Data]) -> list[Data] | None:
+    def call(self, inputs: Sequence[Data]) -> list[Data] | None:
         try:
             space = self._idle.pop()  # each call in progress has its own
         except IndexError:
-            space = _Workspace(self.arena_bytes, self._inputs, self.results)
-        for place, x in zip(space.inputs, inputs):
-            place[...] = x
-        for place in space.large_results:
-            place.renew()
-        fine = self.code.run(space.address, self.scripts[0])
-        for call, script in zip(self.by_numpy, self.scripts[1:]) if self.by_numpy else ():
-            fine = fine and space.take_step(call) and self.code.run(space.address, script)
-        results = [take() for take in space.takers] if fine else None
-        for place in space.large:
-            place.array = None
+            space = self._workspace()
+        if self._scalar_inputs:
+            inputs = list(inputs)
+            for i in self._scalar_inputs:
+                inputs[i] = np.asarray(inputs[i], self._inputs[i].dtype)
+        results = list(map(np.empty, self._shapes, self._dtypes))
+        outcome = self.code.call(space.address, (*inputs, *results))
+        if outcome == UNSUITABLE:
+            inputs = list(map(_suitable, inputs, self._inputs))
+            outcome = self.code.call(space.address, (*inputs, *results))
+        if self.by_numpy:
+            for call, script in zip(self.by_numpy, self.scripts[1:]):
+                fine = outcome == DONE and _take_step(call, space.row)
+                outcome = fine and self.code.run(space.address, script)
         self._idle.append(space)
-        return results
+        for i in self._scalar_results:
+            results[i] = results[i][()]
+        return results if outcome == DONE else None
+
+    def _workspace(self) -> _Workspace:
+        arena = aligned_empty((self.arena_bytes,), np.uint8)
+        row = np.zeros(FIRST_ARGUMENT + len(self._inputs) + len(self.results), np.int64)
+        row[[SCRIPT, WANTED, ARENA]] = self.scripts[0], self._wanted.ctypes.data, arena.ctypes.data
+        return _Workspace(row, ctypes.c_void_p(row.ctypes.data), arena)
 
 
-class _Large:
-    """An array that is used where it is: for the length of a call, its address is in the row."""
-
-    def __init__(self, row: Array, base: int, shape: Any, dtype: np.dtype[Any]) -> None:
-        self._row, self._base, self._shape, self._dtype = row, base, shape, dtype
-        self.array: Any = None
-
-    def __setitem__(self, everything: Any, x: Array) -> None:
-        if x.shape != self._shape:
-            raise ValueError(f"This program was compiled for shape {self._shape}, not {x.shape}.")
-        array = np.ascontiguousarray(x, self._dtype)
-        self.array = array if array.flags.aligned else array.copy()
-        self._row[self._base] = self.array.ctypes.data
-
-    def renew(self) -> None:
-        self[...] = np.empty(self._shape, self._dtype)
+class _Workspace(NamedTuple):
+    row: Array
+    address: ctypes.c_void_p
+    arena: Array
 
 
-class _Workspace:
-    def __init__(self, arena_bytes: int, inputs: Sequence[Any], results: Sequence[Any]) -> None:
-        self._row = np.zeros(FIRST_ARGUMENT + len(inputs) + len(results), np.int64)
-        self.address = ctypes.c_void_p(self._row.ctypes.data)
-        self._places: dict[int, Any] = {ARENA: aligned_empty((arena_bytes,), np.uint8)}
-        for base, x in enumerate([*inputs, *results], FIRST_ARGUMENT):
-            shape, dtype, is_large = x.shape, x.dtype, x.nbytes > _MOST_COPIED
-            place = (
-                _Large(self._row, base, shape, dtype) if is_large else aligned_empty(shape, dtype)
-            )
-            self._places[base] = place
-        for base, place in self._places.items():
-            self._row[base] = 0 if type(place) is _Large else place.ctypes.data
-        places = list(self._places.values())[1:]
-        self.inputs, outputs = places[: len(inputs)], places[len(inputs) :]
-        self.large = [x for x in places if type(x) is _Large]
-        self.large_results = [x for x in outputs if type(x) is _Large]
-        self.takers = list(map(_taker, outputs))
-
-    def take_step(self, call: Call) -> bool:
-        """By NumPy. False if a user's Op gave another shape or type than when it was recorded."""
-        step, (*operands, out) = call.action, [view.as_array(self._row) for view in call.views]
-        assert type(step) is Step and step.op is not None
-        copies = iter([x.copy()[()] for x in operands])  # an Op may keep or change what it is given
-        given = [next(copies) if type(x) is Step else x for x in step.inputs]
-        with np.errstate(all="ignore"):
-            result = np.asarray(step.op.forward(*given, **step.settings))
-        if fits := (result.shape, result.dtype) == (out.shape, out.dtype):
-            out[...] = result
-        return fits
+def _suitable(x: Array, like: Array) -> Array:
+    if type(x) is np.ndarray and x.dtype is like.dtype and x.flags.c_contiguous and x.flags.aligned:
+        return x
+    copy = np.empty(x.shape, like.dtype)
+    copy[...] = x
+    return copy
 
 
-def _taker(place: Any) -> Callable[[], Data]:
-    if type(place) is _Large:
-        return lambda: place.array
-    return place.copy if place.ndim else partial(place.__getitem__, ())  # type: ignore[no-any-return]
+@np.errstate(all="ignore")
+def _take_step(call: Call, row: Array) -> bool:
+    """By NumPy. False if a user's Op gave another shape or type than when it was recorded."""
+    step, (*operands, out) = call.action, [view.as_array(row) for view in call.views]
+    assert type(step) is Step and step.op is not None
+    copies = iter([x.copy()[()] for x in operands])  # an Op may keep or change what it is given
+    given = [next(copies) if type(x) is Step else x for x in step.inputs]
+    result = np.asarray(step.op.forward(*given, **step.settings))
+    if fits := (result.shape, result.dtype) == (out.shape, out.dtype):
+        out[...] = result
+    return fits
 
 
 def speed_up(runner: Runner) -> None:
-    """Give it a short cut in machine code, unless it is too long to repay that."""
+    """Have it compute in machine code, unless it is too long to repay that."""
     if not 0 < len(runner.graph.steps) <= MOST_STEPS:
         return
 
@@ -147,10 +142,13 @@ def speed_up(runner: Runner) -> None:
     fixed = [(i, x) for i, x in enumerate(graph.results) if type(x) is not Step]
     (function,) = compiled([graph._replace(results=[x for x in graph.results if type(x) is Step])])
 
-    def with_constants(inputs: Sequence[Data]) -> list[Data] | None:
-        if (results := function(inputs)) is not None:
-            for i, x in fixed:
-                results.insert(i, x.copy() if type(x) is np.ndarray else x)
+    call, by_numpy = function.call, runner.compute
+
+    def compute(inputs: Sequence[Data]) -> Sequence[Data]:
+        if (results := call(inputs)) is None:
+            return by_numpy(inputs)
+        for i, x in fixed:
+            results.insert(i, x.copy() if type(x) is np.ndarray else x)
         return results
 
-    runner.shortcut = with_constants if fixed else function.__call__
+    runner.compute = compute

@@ -21,7 +21,7 @@ def _scatter(plan: Plan, step: Step) -> bool:
     x, out = plan.view(step.inputs[0]), plan.new(step)
     places = rearrangements.each_window(out, step.settings["size"], step.settings["stride"])
     plan.copy(plan.view(out.dtype.type(0)), out)
-    plan.copy(rearrangements.reshaped(plan, x, places.shape), places, adding=True)
+    plan.copy(plan.reshaped(x, places.shape), places, adding=True)
     return True
 
 

@@ -1,9 +1,10 @@
-"""Turning kernels into machine code, and the two loops that call them."""
+"""Turning kernels into machine code."""
 
 import ctypes
 import functools
 from collections.abc import Iterable, Sequence
 
+from chaingrad.native.drivers import DRIVERS
 from chaingrad.native.plan import Target
 
 try:
@@ -15,42 +16,6 @@ except ImportError:
     raise ImportError(
         "Compiling needs llvmlite 0.45 or later: pip install 'chaingrad[native]'"
     ) from None
-
-# `run` goes through a script until an entry of 0, and says whether no kernel gave up.
-# `repeat` runs the script of each row of a table, and says whether none of those gave up.
-_DRIVERS = """
-define i32 @run(ptr %row, ptr %script) noinline nounwind {
-begin:
-  br label %next
-next:
-  %entry = phi ptr [%script, %begin], [%following, %call]
-  %kernel = load ptr, ptr %entry
-  %ended = icmp eq ptr %kernel, null
-  br i1 %ended, label %end, label %call
-call:
-  %following = call ptr %kernel(ptr %row, ptr %entry)
-  %failed = icmp eq ptr %following, null
-  br i1 %failed, label %end, label %next
-end:
-  %outcome = phi i32 [1, %next], [0, %call]
-  ret i32 %outcome
-}
-define i32 @repeat(ptr %table, ptr %stop, i64 %row_bytes) nounwind {
-begin:
-  br label %next
-next:
-  %row = phi ptr [%table, %begin], [%following, %next]
-  %script = load ptr, ptr %row
-  %outcome = call i32 @run(ptr %row, ptr %script)
-  %following = getelementptr i8, ptr %row, i64 %row_bytes
-  %fine = icmp ne i32 %outcome, 0
-  %more = icmp ult ptr %following, %stop
-  %again = and i1 %fine, %more
-  br i1 %again, label %next, label %end
-end:
-  ret i32 %outcome
-}
-"""
 
 
 @functools.cache
@@ -67,7 +32,7 @@ def object_code(kernels: Sequence[str], declarations: Iterable[str], target: Tar
         f"define ptr @kernel{i}(ptr %row, ptr %entry) nounwind {{\n{text}\n}}"
         for i, text in enumerate(kernels)
     ]
-    text = "\n".join([_DRIVERS, *functions, *declarations])
+    text = "\n".join([DRIVERS, *functions, *declarations])
     # A context of its own, since a context never frees the constants that it has seen.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         return _machine(target).emit_object(module)  # type: ignore[no-any-return]
@@ -99,4 +64,5 @@ class Code:
             ctypes.c_void_p,
         )
         self.run = function_type(ctypes.c_int, pointer, pointer)(find("run"))
+        self.call = function_type(ctypes.c_int, pointer, ctypes.py_object)(find("call"))
         self.repeat = function_type(ctypes.c_int, pointer, pointer, ctypes.c_int64)(find("repeat"))

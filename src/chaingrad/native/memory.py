@@ -14,7 +14,7 @@ import numpy as np
 from chaingrad.core.arrays import Array, Shape
 
 # Each call has a row of addresses, which begins with these. Then come its inputs and results.
-SCRIPT, ZERO, ARENA, FIRST_ARGUMENT = range(4)
+SCRIPT, WANTED, ZERO, ARENA, FIRST_ARGUMENT = range(5)
 CACHE_LINE = 64
 
 
@@ -42,7 +42,7 @@ class View(NamedTuple):
     @classmethod
     def new(cls, shape: Shape, dtype: np.dtype[Any], base: int = ARENA, start: int = 0) -> View:
         buffer = Buffer(math.prod(shape) * dtype.itemsize, base, start)
-        return cls(buffer, dtype, shape, _in_c_order(shape))
+        return cls(buffer, dtype, shape, in_c_order(shape))
 
     @property
     def size(self) -> int:
@@ -50,7 +50,7 @@ class View(NamedTuple):
 
     @property
     def is_contiguous(self) -> bool:
-        wanted = _in_c_order(self.shape)
+        wanted = in_c_order(self.shape)
         return all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted))
 
     @property
@@ -77,14 +77,16 @@ class View(NamedTuple):
         offset = result.ctypes.data - memory.ctypes.data
         return View(self.buffer, self.dtype, result.shape, result.strides, offset)
 
+    def shaped(self, shape: Sequence[int], strides: Sequence[int]) -> View:
+        return View(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset)
+
     def broadcast_to(self, shape: Shape) -> View:
         kept = [stride * (n > 1) for n, stride in zip(self.shape, self.strides)]
-        return self._replace(shape=shape, strides=(*[0] * (len(shape) - len(kept)), *kept))
+        return self.shaped(shape, [0] * (len(shape) - len(kept)) + kept)
 
     def along(self, axes: Sequence[int]) -> View:
         """With these axes in this order, at index 0 of any others."""
-        shape, strides = ([each[axis] for axis in axes] for each in (self.shape, self.strides))
-        return self._replace(shape=tuple(shape), strides=tuple(strides))
+        return self.shaped([self.shape[i] for i in axes], [self.strides[i] for i in axes])
 
     def sliced(self, axis: int, start: int, length: int) -> View:
         shape = (*self.shape[:axis], length, *self.shape[axis + 1 :])
@@ -100,7 +102,7 @@ class View(NamedTuple):
         return moved
 
 
-def _in_c_order(shape: Shape) -> Shape:
+def in_c_order(shape: Shape) -> Shape:
     return tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
 
 
@@ -113,7 +115,7 @@ def merged(views: Sequence[View]) -> list[View]:
             lengths[-1], steps[-1] = lengths[-1] * n, strides
         elif n > 1:
             lengths, steps = [*lengths, n], [*steps, strides]
-    return [v._replace(shape=tuple(lengths), strides=s) for v, s in zip(views, zip(*steps))]
+    return [v.shaped(lengths, s) for v, s in zip(views, zip(*steps))]
 
 
 def lay_out_arena(calls: Sequence[Sequence[View]]) -> int:

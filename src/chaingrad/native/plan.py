@@ -11,7 +11,7 @@ import numpy as np
 from chaingrad.core.arrays import Array, Shape
 from chaingrad.native.arithmetic import Recipe, combined
 from chaingrad.native.kernel import Cursor, Kernel, Vector
-from chaingrad.native.memory import ZERO, View, merged
+from chaingrad.native.memory import ZERO, View, in_c_order, merged
 from chaingrad.tracing.simplify import Graph
 from chaingrad.tracing.tape import Step
 
@@ -56,6 +56,8 @@ class Plan:
         self.constants: dict[int, Array] = {}  # by address
         self.needs_interpreter = False  # it calls code that may raise Python's errors
         self.views: dict[Step, View] = {}
+        # Sliding windows, with the elements in order but more axes. A product needs no copy of them.
+        self.uncopied: dict[Step, View] = {}
         self._waiting: dict[Shape, dict[Step, Recipe]] = {}
         self._copies: dict[tuple[View, np.dtype[Any]], View] = {}
         used = [*graph.results, *[x for step in graph.steps for x in step.inputs]]
@@ -74,9 +76,21 @@ class Plan:
             array = np.require(item, requirements="CA")
             self.constants[array.ctypes.data] = array
             return View.new(array.shape, array.dtype, ZERO, array.ctypes.data)
+        if item in self.uncopied:
+            return self.reshaped(self.uncopied[item], item.shape)
         if item not in self.views:
             self._fuse(item.shape)
         return self.views[item]
+
+    def halves(self, item: Any) -> tuple[View, View] | None:
+        """An uncopied matrix, as the axes that make its rows and those that make its columns."""
+        if type(item) is Step and item in self.uncopied and len(item.shape) == 2:
+            view = self.uncopied[item]
+            axes = range(len(view.shape))
+            for split in axes:
+                if view.along(axes[:split]).size == item.shape[0]:
+                    return view.along(axes[:split]), view.along(axes[split:])
+        return None
 
     def new(self, step: Step) -> View:
         self.views[step] = View.new(step.shape, step.example.dtype)
@@ -90,6 +104,11 @@ class Plan:
             self._copies[view, dtype] = View.new(view.shape, dtype)
             self.copy(view, self._copies[view, dtype])
         return self._copies[view, dtype]
+
+    def reshaped(self, x: View, shape: Shape) -> View:
+        if not x.is_contiguous and (view := x.through(lambda array: array.reshape(shape))):
+            return view
+        return self.contiguous(x).shaped(shape, in_c_order(shape))
 
     def put(self, view: View, place: View) -> None:
         if not view.moved_to(place):

@@ -14,40 +14,38 @@ from chaingrad.tracing.tape import Step
 
 
 def lower(plan: Plan, step: Step) -> bool:
-    op, settings, views = step.op, step.settings, list(map(plan.view, step.inputs))
-    x, result = views[0], None
-    if op is broadcast:
-        result = x.broadcast_to(step.shape)
+    op, settings, first = step.op, step.settings, step.inputs[0]
+    result = None
+    if op is windows:
+        plan.uncopied[step] = each_window(plan.view(first), **settings)
+    elif op is reshape and first in plan.uncopied:
+        plan.uncopied[step] = plan.uncopied[first]
+    elif op is transpose and settings["axes"] == (1, 0) and (halves := plan.halves(first)):
+        rows, columns = halves
+        plan.uncopied[step] = rows.shaped(
+            columns.shape + rows.shape, columns.strides + rows.strides
+        )
     elif op is transpose:
-        result = x.along(settings["axes"])
-    elif op is part:
-        result = basic(x, settings["key"])
+        result = plan.view(first).along(settings["axes"])
     elif op is reshape:
-        result = reshaped(plan, x, step.shape)
-    elif op is windows:
-        result = reshaped(plan, plan.contiguous(each_window(x, **settings)), step.shape)
+        result = plan.reshaped(plan.view(first), step.shape)
+    elif op is broadcast:
+        result = plan.view(first).broadcast_to(step.shape)
+    elif op is part:
+        result = basic(plan.view(first), settings["key"])
     elif op is joined:
-        result = _joined(plan, views, step)
+        result = _joined(plan, list(map(plan.view, step.inputs)), step)
     if result is not None:
         plan.views[step] = result
-    return result is not None
-
-
-def reshaped(plan: Plan, x: View, shape: Shape) -> View:
-    if not x.is_contiguous and (view := x.through(lambda array: array.reshape(shape))):
-        return view
-    x = plan.contiguous(x)
-    return View.new(shape, x.dtype)._replace(buffer=x.buffer, offset=x.offset)
+    return result is not None or step in plan.uncopied
 
 
 def each_window(x: View, size: Shape, stride: Shape) -> View:
     """Images as (..., window down, window across, row, column, channel)."""
     counts = map(count_windows, x.shape[-3:], size, stride)
     steps = np.multiply(x.strides[-3:-1], stride).tolist()
-    return x._replace(
-        shape=(*x.shape[:-3], *counts, *size, x.shape[-1]),
-        strides=(*x.strides[:-3], *steps, *x.strides[-3:]),
-    )
+    shape = (*x.shape[:-3], *counts, *size, x.shape[-1])
+    return x.shaped(shape, (*x.strides[:-3], *steps, *x.strides[-3:]))
 
 
 def _joined(plan: Plan, parts: list[View], step: Step) -> View:

@@ -15,7 +15,7 @@ class Repeater:
 
     def __init__(self, functions: Sequence[Function]) -> None:
         self._functions = functions
-        self._scripts = np.array([function.scripts[0].value for function in functions])
+        self._scripts = np.array([function.scripts[0] for function in functions])
         self._arena = aligned_empty((max([each.arena_bytes for each in functions]),), np.uint8)
 
     def run(self, which: Array, addresses: Sequence[Any]) -> bool:

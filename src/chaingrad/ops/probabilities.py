@@ -80,9 +80,10 @@ def _shifted_log_sum(x: Tensor) -> Tensor:
 def _precise_terms(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """What `_log_terms` gives, with masks in place of indices."""
     top = np.max(x, -1, keepdims=True)
-    shifted = x - top
-    is_top = (shifted == 0).astype(x.dtype)
-    return top, shifted, np.log1p(_sum(np.exp(shifted) - is_top) + (_sum(is_top) - 1))
+    shifted, is_top = x - top, x == top
+    ties = _sum(is_top.astype(x.dtype)) - 1
+    ties = where(ties > 0, ties + (top - top), 0)  # each adds 1, unless it is infinite
+    return top, shifted, np.log1p(_sum(where(is_top, 0, np.exp(shifted))) + ties)
 
 
 def _precise_softmax(x: Tensor) -> Tensor:

@@ -2,23 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TypeAlias
 
 from chaingrad.core.arrays import Data, has_nan
 from chaingrad.tracing.simplify import Graph, simplify
 from chaingrad.tracing.source import Source
 from chaingrad.tracing.tape import Tape, leave
 
-# It gives all of a tape's results from all its inputs, or None to leave this call to NumPy.
-Shortcut: TypeAlias = Callable[[Sequence[Data]], Sequence[Data] | None]
-
 
 class Runner:
-    """Takes the tape's arguments, unchecked. Call it with floating-point errors ignored."""
+    """Takes the tape's arguments, unchecked. Its caller has NumPy ignore floating-point errors."""
 
     def __init__(self, tape: Tape) -> None:
         self.tape, results = tape, tape.results
-        self.shortcut: Shortcut | None = None
+        # All the tape's results from all its inputs. Machine code can take its place.
+        self.compute: Callable[[Sequence[Data]], Sequence[Data]] = self._by_numpy
         self.watched: list[int] = []  # the results in which a NaN calls for the guard
         self._puts = [put for put, _ in tape.writes.values()]
         self._count = len(tape.outputs)
@@ -42,9 +39,7 @@ class Runner:
     def run(self, *inputs: Data) -> Sequence[Data]:
         if sources := self.tape.sources:
             inputs = (*inputs, *[source() for source in sources])
-        results = self.shortcut and self.shortcut(inputs)
-        if results is None:
-            results = self._by_numpy(inputs)
+        results = self.compute(inputs)
         if self._puts:
             for put, data in zip(self._puts, results[self._count :]):
                 put(data)

@@ -1,0 +1,42 @@
+"""Comparing machine code with NumPy, and seeing that it was machine code that answered."""
+
+import numpy as np
+
+import chaingrad as cg
+from chaingrad.core.node import data_of
+from chaingrad.native.function import speed_up
+from chaingrad.nests import take_apart
+
+
+def compiled(f, *args):
+    """A compiled program that notes in `.redone` each call that it left to NumPy."""
+    program = cg.trace(f, *args)
+    runner, by_numpy, program.redone = program.runner, program.runner.compute, []
+    runner.compute = lambda inputs: program.redone.append(inputs) or by_numpy(inputs)
+    speed_up(runner)
+    return program
+
+
+def assert_alike(actual, desired, roundings=200):
+    """Equal up to rounding of the largest element, in shape, type and what is not finite."""
+    for a, b in zip(take_apart(actual)[0], take_apart(desired)[0], strict=True):
+        a, b = np.asarray(a), np.asarray(data_of(b))
+        scale = np.max(np.abs(b), where=np.isfinite(b), initial=1) if b.dtype.kind == "f" else 0
+        allowed = roundings * np.finfo(b.dtype).eps * scale if scale else 0
+        np.testing.assert_allclose(a, b, rtol=0, atol=allowed, strict=True)
+
+
+def agrees(f, *args, roundings=200):
+    program = compiled(f, *args)
+    with np.errstate(all="ignore"):
+        assert_alike(program(*args), f(*args), roundings)
+    assert not program.redone or not program.runner.graph.steps
+    return program
+
+
+def with_gradients(f):
+    def both(*xs):
+        everything = tuple(i for i, x in enumerate(xs) if x.dtype.kind == "f")
+        return f(*xs), cg.grad(lambda *xs: np.sum(np.sin(f(*xs))), everything)(*xs)
+
+    return both
