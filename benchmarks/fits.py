@@ -40,8 +40,9 @@ def convolutions(side: int, epochs: int) -> dict[str, Job]:
 
     def ours() -> Any:
         model = nn.Sequential([
-            nn.Conv2D(1, 8, 3, "relu", padding="same", **single), nn.Conv2D(8, 16, 3, "relu", **single),
-            nn.MaxPool2D(), nn.Flatten(), nn.Dense(flat, 10, **single),
+            nn.Conv2D(1, 8, 3, "relu", padding="same", **single),
+            nn.Conv2D(8, 16, 3, "relu", **single), nn.MaxPool2D(),
+            nn.Flatten(), nn.Dense(flat, 10, **single),
         ])  # fmt: skip
         return model.fit(x, y, loss="cross_entropy", epochs=epochs, verbose=False)
 

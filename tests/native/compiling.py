@@ -5,7 +5,6 @@ import numpy as np
 import chaingrad as cg
 from chaingrad.core.node import data_of
 from chaingrad.native.function import speed_up
-from chaingrad.nests import take_apart
 
 
 def compiled(f, *args):
@@ -17,9 +16,17 @@ def compiled(f, *args):
     return program
 
 
+def leaves(nest):
+    if isinstance(nest, dict | list | tuple):
+        return [
+            x for item in (nest.values() if isinstance(nest, dict) else nest) for x in leaves(item)
+        ]
+    return [] if nest is None else [nest]
+
+
 def assert_alike(actual, desired, roundings=200):
     """Equal up to rounding of the largest element, in shape, type and what is not finite."""
-    for a, b in zip(take_apart(actual)[0], take_apart(desired)[0], strict=True):
+    for a, b in zip(leaves(actual), leaves(desired), strict=True):
         a, b = np.asarray(a), np.asarray(data_of(b))
         scale = np.max(np.abs(b), where=np.isfinite(b), initial=1) if b.dtype.kind == "f" else 0
         allowed = roundings * np.finfo(b.dtype).eps * scale if scale else 0

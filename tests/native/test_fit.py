@@ -286,7 +286,8 @@ def test_ctrl_c_stops_in_the_middle_of_an_epoch_at_a_whole_step():
 
     threading.Thread(target=lambda: started.wait(60) and _thread.interrupt_main()).start()
     model, optimizer = fit(announcing)
-    assert 0 < (taken := optimizer.steps) < len(x) // 3
+    taken = optimizer.steps
+    assert 0 < taken < len(x) // 3
 
     def stopping(step):
         if step > taken:

@@ -36,17 +36,18 @@ def test_every_row_of_the_harness(case, rng):
     f = case.f if case in PLAIN else with_gradients(case.f)
 
     def drawn():
+        """In dicts, since a list of numbers would be one argument."""
         return [
-            [x.astype(dtype) for x in case.arguments(rng, shapes)]
-            for shapes in case.all_shapes[-2 * EFFORT :]
+            dict(enumerate(x.astype(dtype) for x in case.arguments(rng, shapes)))
+            for shapes in case.all_shapes
             for dtype in FLOATS
         ]
 
-    program, arguments = compiled(lambda sets: [f(*xs) for xs in sets], drawn()), drawn()
-    for actual, xs in zip(program(arguments), arguments):
+    program, sets = compiled(lambda sets: [{0: f(*xs.values())} for xs in sets], drawn()), drawn()
+    for actual, xs in zip(program(sets), [[*xs.values()] for xs in sets]):
         is_single = xs[0].dtype == np.float32 and not case.keeps_float32
         with cg.no_grad():
-            assert_alike(actual, f(*map(cg.Value, xs)), 1e12 if is_single else 5000)
+            assert_alike(actual[0], f(*map(cg.Value, xs)), 1e12 if is_single else 5000)
     assert not program.redone or "svd" in case.name or not program.runner.graph.steps
 
 

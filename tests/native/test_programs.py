@@ -114,6 +114,24 @@ def test_the_guard_takes_over_only_where_it_is_needed():
     assert program(np.array([4.0, -1.0])).tolist() == [0.25, 0] and len(program.redone) == 1
 
 
+def test_the_guard_for_a_gradient_that_is_a_constant():
+    slopes, taken = np.array([2, np.inf]), np.array([True, False])
+    program = compiled(
+        cg.value_and_grad(lambda x: np.sum(np.where(taken, x * slopes, 0))), np.ones(2)
+    )
+    np.testing.assert_equal(program(np.ones(2)), (2, [2, 0]))
+
+
+@pytest.mark.parametrize(
+    "key", [np.zeros(3, bool), ([0, 1], slice(0)), slice(0), True, (False, 0), np.eye(3, 2) > 0]
+)
+def test_keys_that_take_nothing_and_masks(key):
+    f = with_gradients(lambda x: x.at[key].set(x.sum()) + x[key].sum() + x.at[key].add(x[0, 0]))
+    assert_alike(
+        compiled(f, np.ones((3, 2)))(np.eye(3, 2)), cg.trace(f, np.ones((3, 2)))(np.eye(3, 2))
+    )
+
+
 @pytest.mark.parametrize("index", [5, -6, 2**62, -(2**63), 2**63 - 1])
 @pytest.mark.parametrize(
     "f",
@@ -149,7 +167,7 @@ def test_an_index_out_of_range_raises(f, index):
 )
 def test_errors_are_those_of_the_numpy_program(f, fine, bad):
     program = cg.trace(f, np.array(fine))
-    with pytest.raises(Exception) as expected:  # noqa: B017
+    with pytest.raises(Exception) as expected:
         program(np.array(bad))
     with pytest.raises(expected.type, match=re.escape(str(expected.value))):
         program.compile()(np.array(bad))

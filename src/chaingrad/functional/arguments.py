@@ -118,7 +118,7 @@ def builder(tree: Tree) -> Callable[[Sequence[Any]], Any]:
         if tree.kind == "dict":
             keys.extend(tree.keys)
             items = [f"keys[{i}]: {x}" for i, x in enumerate(items, len(keys) - len(items))]
-        opening, closing = repr(type(tree.template)())
+        opening, closing = list(repr(type(tree.template)()))
         return opening + "".join([f"{item}, " for item in items]) + closing
 
     return eval(f"lambda leaves: {spelled(tree)}", {"keys": keys})  # type: ignore[no-any-return]

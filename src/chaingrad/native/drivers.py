@@ -39,7 +39,8 @@ def wanted(arrays: Sequence[Array]) -> Array:
 
 def _read(name: str, kind: str, origin: str = "%array", offset: int | None = None) -> str:
     offset = getattr(ArrayFields, name).offset if offset is None else offset
-    return f"%{name}.at = getelementptr i8, ptr {origin}, i64 {offset}\n%{name} = load {kind}, ptr %{name}.at"
+    place = f"%{name}.at = getelementptr i8, ptr {origin}, i64 {offset}"
+    return f"{place}\n%{name} = load {kind}, ptr %{name}.at"
 
 
 DRIVERS = f"""

@@ -54,9 +54,9 @@ def _require(kernel: Kernel, holds: Vector) -> Vector:
 
 def _deferred(plan: Plan, step: Step, recipe: Recipe) -> bool:
     for x, dtype in zip(step.inputs, recipe.dtypes):
-        if type(x) is int and dtype.kind in "iu" and np.result_type(x).kind in "iuO":
-            if not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max:  # as in uint8 < 300
-                return False
+        limits = np.iinfo(dtype) if type(x) is int and dtype.kind in "iu" else None
+        if limits and not limits.min <= x <= limits.max:  # as in uint8 < 300
+            return False
     plan.defer(step, recipe)
     return True
 

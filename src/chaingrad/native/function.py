@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chaingrad.core.arrays import Array, Data, Tensor
+from chaingrad.core.arrays import Array, Data, Tensor, has_nan
 from chaingrad.native import machine
 from chaingrad.native.drivers import DONE, UNSUITABLE, wanted
 from chaingrad.native.lowering import lowered
@@ -130,6 +130,9 @@ def _take_step(call: Call, row: Array) -> bool:
 def speed_up(runner: Runner) -> None:
     """Have it compute in machine code, unless it is too long to repay that."""
     if not 0 < len(runner.graph.steps) <= MOST_STEPS:
+        return
+    watched = [runner.graph.results[place] for place in runner.watched]
+    if any(type(x) is not Step and has_nan(x) for x in watched):  # every call needs the guard
         return
 
     def unguarded(*inputs: Tensor) -> list[Tensor]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.indexing import Key, Slot, items_of, scatter
+from chaingrad.core.indexing import Key, Slot, filled, items_of, scatter
 from chaingrad.native.kernel import INDEX, Kernel, Vector
 from chaingrad.native.memory import View, merged
 from chaingrad.native.plan import Plan
@@ -30,6 +30,8 @@ def lower_scatter(plan: Plan, step: Step) -> bool:
     keys = step.settings["keys"] if step.op is scatter else [step.settings["key"]]
     if not all(_is_plain(key, step.inputs) for key in keys):
         return False
+    if step.op is assign and not step.example[filled(keys[0], step.examples())].size:
+        return False
     first, *patches = (
         step.inputs if step.op is assign else [step.example.dtype.type(0), *step.inputs]
     )
@@ -46,15 +48,9 @@ def lower_scatter(plan: Plan, step: Step) -> bool:
 
 def _is_plain(key: Key, operands: Sequence[Any]) -> bool:
     """NumPy is left with a mask that is computed, and with a lone True."""
-    for item in items_of(key):
-        x = operands[item.operand] if type(item) is Slot else item
-        if type(x) is Step and x.example.dtype == bool:
-            return False
-        if (
-            isinstance(x, bool | np.bool_ | np.ndarray)
-            and np.result_type(x) == bool
-            and not np.ndim(x)
-        ):
+    for x in filled(items_of(key), operands):
+        example = np.asarray(x.example if type(x) is Step else x)
+        if example.dtype == np.bool_ and (type(x) is Step or not example.ndim):
             return False
     return True
 
@@ -64,8 +60,7 @@ def _selection(
 ) -> tuple[View, list[View], int]:
     """The table with its indexed axes first, their indices, and where NumPy puts those axes."""
     items: list[Any] = []
-    for item in items_of(key):
-        x = operands[item.operand] if type(item) is Slot else item
+    for x in filled(items_of(key), operands):
         items += np.nonzero(x) if type(x) is np.ndarray and x.dtype == bool else [x]
     places = [i for i, x in enumerate(items) if not (x is None or x is ... or type(x) is slice)]
     view = basic(table, tuple([slice(None) if i in places else x for i, x in enumerate(items)]))

@@ -28,7 +28,8 @@ class Buffer:
     def root(self) -> tuple[Buffer, int]:
         buffer, start = self, self.start
         while buffer.inside is not None:
-            buffer, start = buffer.inside, start + buffer.inside.start
+            buffer = buffer.inside
+            start += buffer.start
         return buffer, start
 
 
@@ -63,7 +64,9 @@ class View(NamedTuple):
         """Its numbers, for as long as the addresses in `row` hold."""
         (base, start), itemsize = self.address, self.dtype.itemsize
         skipped = self.offset * itemsize
-        memory = (ctypes.c_char * self.buffer.nbytes).from_address(int(row[base]) + start - skipped)
+        memory: Any = (ctypes.c_char * self.buffer.nbytes).from_address(
+            int(row[base]) + start - skipped
+        )
         return np.ndarray(
             self.shape, self.dtype, memory, skipped, [x * itemsize for x in self.strides]
         )

@@ -56,7 +56,7 @@ class Plan:
         self.constants: dict[int, Array] = {}  # by address
         self.needs_interpreter = False  # it calls code that may raise Python's errors
         self.views: dict[Step, View] = {}
-        # Sliding windows, with the elements in order but more axes. A product needs no copy of them.
+        # Sliding windows, in order but with more axes. A product needs no copy of them.
         self.uncopied: dict[Step, View] = {}
         self._waiting: dict[Shape, dict[Step, Recipe]] = {}
         self._copies: dict[tuple[View, np.dtype[Any]], View] = {}
@@ -73,7 +73,7 @@ class Plan:
     def view(self, item: Any) -> View:
         """Where a step's value or a constant is."""
         if type(item) is not Step:
-            array = np.require(item, requirements="CA")
+            array = np.require(item, requirements=["C", "A"])
             self.constants[array.ctypes.data] = array
             return View.new(array.shape, array.dtype, ZERO, array.ctypes.data)
         if item in self.uncopied:
@@ -116,7 +116,8 @@ class Plan:
 
     def copy(self, view: View, place: View, adding: bool = False) -> None:
         kernel, views = Kernel(), merged([place, view.broadcast_to(place.shape)])
-        self.move(kernel, views[0].shape, *map(kernel.operand, views), adding)
+        to, source = map(kernel.operand, views)
+        self.move(kernel, views[0].shape, to, source, adding)
         self.add(kernel)
 
     def move(self, kernel: Kernel, shape: Shape, to: Cursor, source: Cursor, adding: bool) -> None:
@@ -178,11 +179,13 @@ class Plan:
                 for item, place, view in zip(read, places[count:], views[count:])
             }
             for step, (dtypes, compute) in recipes.items():
-                result = compute(kernel, *[
-                    kernel.cast(values[id(x)], dtype) if id(x) in values else kernel.number(x, dtype, width)
+                given = [
+                    kernel.cast(values[id(x)], dtype)
+                    if id(x) in values
+                    else kernel.number(x, dtype, width)
                     for x, dtype in zip(step.inputs, dtypes)
-                ])  # fmt: skip
-                values[id(step)] = kernel.cast(result, step.example.dtype)
+                ]
+                values[id(step)] = kernel.cast(compute(kernel, *given), step.example.dtype)
             for step, place in zip(written, places):
                 kernel.store(place, values[id(step)])
         self.add(kernel)

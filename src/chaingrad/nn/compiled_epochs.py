@@ -35,7 +35,8 @@ class CompiledEpochs:
     def __init__(self, steps: Steps, samples: Samples, sizes: Array, held_out: Samples) -> None:
         self._state, self._sizes = State(steps), sizes
         self._samples, self._held_out = (
-            [np.require(data, requirements="CA") for data in each] for each in (samples, held_out)
+            [np.require(data, requirements=["C", "A"]) for data in each]
+            for each in (samples, held_out)
         )
         distinct = list(dict.fromkeys(sizes[[0, -1]].tolist()))
         code = compile_steps(steps, self._state, self._samples, distinct, self._held_out)
@@ -92,7 +93,9 @@ class CompiledEpochs:
         ]
         if held_out and not self._repeater.run(np.full(count, self._validation), addresses):
             return []
-        arrivals = [partial(self._arrive, x, taken + i * batches) for i, x in enumerate(ends, 1)]
+        arrivals = [
+            partial(self._arrive, x, taken + i * batches) for i, x in enumerate(ends.tolist(), 1)
+        ]
         given = outputs[0] if outputs else itertools.repeat(None)
         validated = zip(*held_out) if held_out else itertools.repeat(())
         return list(map(Epoch, orders, losses, given, validated, arrivals))

@@ -101,11 +101,13 @@ def compile_steps(
         return CompiledSteps(training, validation, list(np.transpose(noise)), numbers, threshold)
 
     tape = recorded(sizes[0])
-    number = {id(x): i for i, x in enumerate([state.optimizer, *state.values, *draws_of(tape)])}
+    number: dict[Hashable, int] = {
+        id(x): i for i, x in enumerate([state.optimizer, *state.values, *draws_of(tape)])
+    }
     kind = (
         _graph(tape).structure(),
         tuple([number.get(id(origin), origin) for origin in tape.origins.values()]),
-        tuple([(number.get(owner), *place) for owner, *place in tape.writes]),  # type: ignore[attr-defined]
+        tuple([(number.get(owner), *place) for owner, *place in tape.writes]),
         tuple([(value.shape, value.requires_grad) for value in state.values]),
         tuple([(data.shape, data.dtype) for data in (*samples, *held_out)]),
         (len(state.trained), *sizes),

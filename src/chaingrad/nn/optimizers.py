@@ -117,8 +117,10 @@ class Optimizer:
             now[:] = self._rates(own["steps"] + taken)
             return now[0]
 
-        reads = [first_rate, *[partial(now.__getitem__, i) for i in range(1, len(now))]]
-        rates = [tape.draw(read, now[i], ("rate", i)) for i, read in enumerate(reads)]
+        rates = [
+            tape.draw(partial(now.__getitem__, i) if i else first_rate, rate, ("rate", i))
+            for i, rate in enumerate(now)
+        ]
         vector, gradient = (
             join([getattr(p, x) for p in self.parameters]) for x in ("data", "grad")
         )

@@ -24,7 +24,7 @@ Batches = Iterable[tuple[Array, Array]]
 
 # Rough microseconds: what machine code saves on one operation and on one element of it, and what
 # it takes to load LLVM and to compile one operation.
-_CALL, _ELEMENT, _LOADING, _COMPILING = 0.5, 0.0004, 40_000, 1000
+_CALL, _ELEMENT, _LOADING, _COMPILING = 0.28, 0.0002, 60_000, 700
 
 
 def repays(tape: Tape, count: int) -> bool:
@@ -94,7 +94,7 @@ class Steps:
         """For a built-in model, in which nothing that a step reads can change within an epoch."""
         if len(x) not in self._tapes:
             tape = self._tapes[len(x)] = Tape(self.step, [x, y])
-            tape.writes = {place: x for place, x in tape.writes.items() if place[1] != "grad"}  # type: ignore[index]
+            tape.writes = {place: x for place, x in tape.writes.items() if place[1] != "grad"}
         return self._tapes[len(x)]
 
     def validation_tape(self, x: Array, y: Array) -> tuple[Tape, float | None]:

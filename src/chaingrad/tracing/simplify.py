@@ -23,8 +23,8 @@ class Graph(NamedTuple):
 
         def operands(items: Sequence[Any]) -> Hashable:
             return tuple([
-                number[x] if type(x) is Step and x in number else fingerprint(getattr(x, "example", x))
-                for x in items
+                (number[x] if x in number else fingerprint(x.example)) if type(x) is Step
+                else fingerprint(x) for x in items
             ])  # fmt: skip
 
         return operands(self.results), tuple([

@@ -41,6 +41,8 @@ leave = Record("leave", Kind.REARRANGEMENT, identity.forward, passes, latex="{0}
 # A leaf as it was when a step read it.
 earlier = Record("earlier", Kind.ELEMENTWISE, lambda now, then: then, passes, None, latex="{0}")
 
+Place = tuple[Hashable, ...]  # the id of what is written to, and which part of it
+
 _ADVICE = {
     "A branch on a value": "Use np.where(condition, a, b).",
     "A count or a size": "Fix it outside the arguments, as in a closure.",
@@ -90,7 +92,7 @@ class Tape(Watcher):
         self.origins: dict[Step, Hashable] = {}  # those Values, and what `draw` was told
         self.missed_steps = False  # another thread worked on live Values alone
         # What a run leaves behind, in order: by its place, how to put it there and what it is.
-        self.writes: dict[Hashable, tuple[Callable[[Data], object], Any]] = {}
+        self.writes: dict[Place, tuple[Callable[[Data], object], Any]] = {}
         self.open, self.has_backward_pass = True, False
         self.outer = tape_of(())
         self._state = State(self)
@@ -195,7 +197,7 @@ class Tape(Watcher):
         self.origins[traced.step] = origin
         return traced
 
-    def write(self, place: Hashable, put: Callable[[Data], object], value: Any) -> None:
+    def write(self, place: Place, put: Callable[[Data], object], value: Any) -> None:
         """After each run, call `put` with what `value` then is."""
         self.writes.pop(place, None)
         self.writes[place] = put, None if value is None else self._operand(value)
