@@ -10,6 +10,7 @@ import numpy as np
 
 from chaingrad.core.arrays import Array, Data, Tensor, has_nan
 from chaingrad.native import machine
+from chaingrad.native.by_numpy import NumPyStep
 from chaingrad.native.drivers import DONE, UNSUITABLE, wanted
 from chaingrad.native.lowering import lowered
 from chaingrad.native.memory import (
@@ -20,7 +21,7 @@ from chaingrad.native.memory import (
     aligned_empty,
     lay_out_arena,
 )
-from chaingrad.native.plan import Call, Plan
+from chaingrad.native.plan import Plan
 from chaingrad.native.primitives import in_primitives, replayed, require
 from chaingrad.ops.logic import blank
 from chaingrad.tracing.runner import Runner
@@ -58,14 +59,14 @@ class Function:
         )
         self._wanted = wanted([*self._inputs, *self.results])
         words, starts = list[int](), [0]
-        self.by_numpy: list[Call] = []  # each ends one script, and the next begins after it
+        self.by_numpy: list[NumPyStep] = []  # each ends one script, and the next begins after it
         for call in plan.calls:
             if isinstance(call.action, str):
                 words += [code.address[call.action], *call.words]
             else:
                 words.append(0)
                 starts.append(len(words))
-                self.by_numpy.append(call)
+                self.by_numpy.append(NumPyStep(call.action, call.views))
         self._words = np.array([*words, 0], np.int64)
         self.scripts = [self._words.ctypes.data + 8 * start for start in starts]
         self._idle: list[_Workspace] = []
@@ -85,8 +86,9 @@ class Function:
             inputs = list(map(_suitable, inputs, self._inputs))
             outcome = self.code.call(space.address, (*inputs, *results))
         if self.by_numpy:
-            for call, script in zip(self.by_numpy, self.scripts[1:]):
-                fine = outcome == DONE and _take_step(call, space.row)
+            memory = space.arena, *inputs, *results
+            for step, script in zip(self.by_numpy, self.scripts[1:]):
+                fine = outcome == DONE and step.take(memory)
                 outcome = fine and self.code.run(space.address, script)
         self._idle.append(space)
         for i in self._scalar_results:
@@ -112,19 +114,6 @@ def _suitable(x: Array, like: Array) -> Array:
     copy = np.empty(x.shape, like.dtype)
     copy[...] = x
     return copy
-
-
-@np.errstate(all="ignore")
-def _take_step(call: Call, row: Array) -> bool:
-    """By NumPy. False if a user's Op gave another shape or type than when it was recorded."""
-    step, (*operands, out) = call.action, [view.as_array(row) for view in call.views]
-    assert type(step) is Step and step.op is not None
-    copies = iter([x.copy()[()] for x in operands])  # an Op may keep or change what it is given
-    given = [next(copies) if type(x) is Step else x for x in step.inputs]
-    result = np.asarray(step.op.forward(*given, **step.settings))
-    if fits := (result.shape, result.dtype) == (out.shape, out.dtype):
-        out[...] = result
-    return fits
 
 
 def speed_up(runner: Runner) -> None:

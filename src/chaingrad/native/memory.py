@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -59,17 +58,6 @@ class View(NamedTuple):
         """Its base, and how many bytes past that it begins."""
         root, start = self.buffer.root()
         return root.base, start + self.offset * self.dtype.itemsize
-
-    def as_array(self, row: Array) -> Array:
-        """Its numbers, for as long as the addresses in `row` hold."""
-        (base, start), itemsize = self.address, self.dtype.itemsize
-        skipped = self.offset * itemsize
-        memory: Any = (ctypes.c_char * self.buffer.nbytes).from_address(
-            int(row[base]) + start - skipped
-        )
-        return np.ndarray(
-            self.shape, self.dtype, memory, skipped, [x * itemsize for x in self.strides]
-        )
 
     def through(self, function: Callable[[Array], Any]) -> View | None:
         """What one of NumPy's functions makes of it, unless that takes a copy."""
