@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test check docs bench
 
-demo: $(VENV)/has-plot
+demo: $(VENV)/has-plot $(VENV)/has-native
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-test

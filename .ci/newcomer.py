@@ -10,7 +10,7 @@ from chaingrad import nn
 
 x = np.linspace(-1, 1, 64)
 model = nn.MLP([1, 8, 1], "tanh", seed=0)
-history = model.fit(x, x**2, loss="mse", epochs=50)
+history = model.fit(x, x**2, loss="mse", epochs=5000)
 assert history["loss"][-1] < history["loss"][0]
 model.save("model.safetensors")
 assert np.array_equal(nn.load("model.safetensors").predict(x), model.predict(x))
@@ -26,9 +26,10 @@ for suffix in (".svg", ".png", ".html"):
     cg.draw(loss).save(Path("graph").with_suffix(suffix))
     assert Path(f"graph{suffix}").stat().st_size > 1000
 
-try:
-    history.plot()
-except ImportError as error:
-    print(error)
-else:
-    raise AssertionError("matplotlib should not be installed")
+for needs_an_extra in (history.plot, cg.trace(np.sin, 1.0).compile):
+    try:
+        needs_an_extra()
+    except ImportError as error:
+        print(error)
+    else:
+        raise AssertionError("no extra should be installed")

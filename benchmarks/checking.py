@@ -123,11 +123,14 @@ def main() -> None:
     jobs = {
         "chaingrad": lambda: cg.assert_gradient(f, hand, *args),
         "PyTorch gradcheck": lambda: torch.autograd.gradcheck(in_torch, tensors),
+        "PyTorch gradcheck, `fast_mode`": lambda: torch.autograd.gradcheck(
+            in_torch, tensors, fast_mode=True
+        ),
         "JAX check_grads": lambda: jax.test_util.check_grads(in_jax, args, 1, ["rev"]),
         "SciPy check_grad": lambda: by_scipy(*on_a_vector(f, hand, args)),
     }
     in_jax = network((64, 64, 10), jax.numpy)[0]
-    rows = comparisons("check 64-64-10", jobs, {"PyTorch gradcheck": 50}, rounds=3)
+    rows = comparisons("check 64-64-10", jobs, {"PyTorch gradcheck": 50}, rounds=5)
     for work, slope in (("right", True), ("a slope left out", False)):
         check = partial(
             cg.check_gradient,

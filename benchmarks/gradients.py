@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 import chaingrad as cg
+from benchmarks import in_jax  # noqa: F401
 from benchmarks.measuring import HEADINGS, Job, comparisons, print_table
 from chaingrad import nn
 

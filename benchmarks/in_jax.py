@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 BATCH = 32
+# A small call returns several times sooner from the thread that made it.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def adam_start(p: Any) -> Any:

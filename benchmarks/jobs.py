@@ -9,6 +9,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,15 @@ import numpy as np
 Fit = Callable[[], float]
 
 
+def option(name: str, default: str) -> str:
+    return dict(word.split("=") for word in sys.argv[2:]).get(name, default)
+
+
+EPOCHS, DTYPE = int(option("epochs", "100")), np.dtype(option("dtype", "float32"))
+
+
 def cosine_data() -> list[Any]:
-    x = np.random.default_rng(0).uniform(-np.pi, np.pi, (1100, 1))
+    x = np.random.default_rng(0).uniform(-np.pi, np.pi, (1100, 1)).astype(DTYPE)
     y = (np.cos(x) + 1) / 2
     return [x[:1000], y[:1000], x[1000:], y[1000:]]
 
@@ -27,7 +35,7 @@ def digits_data() -> list[Any]:
     from sklearn.model_selection import train_test_split
 
     x, y = load_digits(return_X_y=True)
-    x, held_x, y, held_y = train_test_split(x / 16, y, test_size=0.25, random_state=0)
+    x, held_x, y, held_y = train_test_split(x.astype(DTYPE) / 16, y, test_size=0.25, random_state=0)
     return [x, y, held_x, held_y]
 
 
@@ -36,9 +44,24 @@ def cosine_chaingrad() -> Fit:
 
     def fit() -> float:
         x, y, *held_out = cosine_data()
-        model = nn.MLP([1, 12, 1], "sigmoid", "sigmoid", seed=0)
-        history = model.fit(x, y, loss="mse", epochs=100, validation_data=held_out, verbose=False)
+        model = nn.MLP([1, 12, 1], "sigmoid", "sigmoid", seed=0, dtype=DTYPE)
+        history = model.fit(
+            x, y, loss="mse", epochs=EPOCHS, validation_data=held_out, verbose=False
+        )
         return history["val_loss"][-1]
+
+    return fit
+
+
+def linear_chaingrad() -> Fit:
+    """The cosine as scikit-learn can fit it: a linear output, and no validation."""
+    from chaingrad import nn
+
+    def fit() -> float:
+        x, y, *held_out = cosine_data()
+        model = nn.MLP([1, 12, 1], "sigmoid", seed=0, dtype=DTYPE)
+        model.fit(x, y, loss="mse", epochs=EPOCHS, verbose=False)
+        return model.evaluate(*held_out)["loss"]
 
     return fit
 
@@ -52,35 +75,45 @@ def cosine_keras() -> Fit:
         layers = [keras.layers.Dense(units, "sigmoid") for units in (12, 1)]
         model = keras.Sequential([keras.Input((1,)), *layers])
         model.compile("adam", "mse", steps_per_execution=32)
-        history = model.fit(x, y, epochs=100, validation_data=tuple(held_out), verbose=0)
+        history = model.fit(x, y, epochs=EPOCHS, validation_data=tuple(held_out), verbose=0)
         return history.history["val_loss"][-1]
 
     return fit
 
 
-def _torch_fit(model: Any, loss: Any, data: list[Any], epochs: int, score: Any) -> float:
+def _torch_nn() -> Any:
+    """The first optimiser imports hundreds of modules, which is start-up and not fitting."""
     import torch
 
-    x, y, held_x, held_y = (
-        torch.tensor(a, dtype=torch.float32 if a.dtype == float else None) for a in data
-    )
+    (weight := torch.zeros(1, requires_grad=True)).sum().backward()
+    torch.optim.Adam([weight], fused=True).step()
+    return torch.nn
+
+
+def _torch_fit(
+    model: Any, loss: Any, data: list[Any], epochs: int, score: Any, validates: bool
+) -> float:
+    import torch
+
+    x, y, held_x, held_y = map(torch.tensor, data)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
-    for _ in range(epochs):
+    for epoch in range(1, epochs + 1):
         for rows in torch.randperm(len(x)).split(32):
             optimizer.zero_grad()
             loss(model(x[rows]), y[rows]).backward()
             optimizer.step()
-        with torch.no_grad():
-            result = score(model(held_x), held_y).item()
+        if validates or epoch == epochs:
+            with torch.no_grad():
+                result = score(model(held_x), held_y).item()
     return result
 
 
 def cosine_pytorch() -> Fit:
-    from torch import nn
+    nn = _torch_nn()
 
     def fit() -> float:
         model = nn.Sequential(nn.Linear(1, 12), nn.Sigmoid(), nn.Linear(12, 1), nn.Sigmoid())
-        return _torch_fit(model, nn.MSELoss(), cosine_data(), 100, nn.MSELoss())
+        return _torch_fit(model, nn.MSELoss(), cosine_data(), EPOCHS, nn.MSELoss(), True)
 
     return fit
 
@@ -99,58 +132,24 @@ def _sklearn_fit(kind: Any, units: int, activation: str, data: list[Any], epochs
         return model.fit(data[0], data[1].ravel()).predict(data[2])
 
 
-def cosine_sklearn() -> Fit:
-    """It has no sigmoid output, and is spared the validation after each epoch."""
+def linear_sklearn() -> Fit:
     from sklearn.neural_network import MLPRegressor
 
     data = cosine_data()
     return lambda: np.mean(
-        (_sklearn_fit(MLPRegressor, 12, "logistic", data, 100) - data[3][:, 0]) ** 2
+        (_sklearn_fit(MLPRegressor, 12, "logistic", data, EPOCHS) - data[3][:, 0]) ** 2
     )
 
 
 def cosine_jax() -> Fit:
-    """All epochs in one jitted scan. It is spared each epoch's last, short batch."""
     import jax
-    import jax.numpy as jnp
 
-    x, y, held_x, held_y = cosine_data()
+    from benchmarks.in_jax import mlp_fit
 
-    def loss(p: Any, x: Any, y: Any) -> Any:
-        return jnp.mean((jax.nn.sigmoid(jax.nn.sigmoid(x @ p[0] + p[1]) @ p[2] + p[3]) - y) ** 2)
-
-    def step(state: Any, rows: Any) -> Any:
-        p, m, v, t = state
-        g = jax.grad(loss)(p, jnp.asarray(x)[rows], jnp.asarray(y)[rows])
-        m = [0.9 * a + 0.1 * b for a, b in zip(m, g)]
-        v = [0.999 * a + 0.001 * b * b for a, b in zip(v, g)]
-        rate = 1e-3 * jnp.sqrt(1 - 0.999**t) / (1 - 0.9**t)
-        return (
-            [w - rate * a / (jnp.sqrt(b) + 1e-8) for w, a, b in zip(p, m, v)],
-            m,
-            v,
-            t + 1,
-        ), None
-
-    def epoch(state: Any, batches: Any) -> Any:
-        state, _ = jax.lax.scan(step, state, batches)
-        return state, loss(state[0], held_x, held_y)
-
-    train = jax.jit(lambda state, epochs: jax.lax.scan(epoch, state, epochs)[1])
-
-    def fit() -> float:
-        rng = np.random.default_rng(0)
-        p = [
-            rng.uniform(-0.68, 0.68, (1, 12)),
-            np.zeros(12),
-            rng.uniform(-0.68, 0.68, (12, 1)),
-            np.zeros(1),
-        ]
-        order = np.array([rng.permutation(1000)[:992].reshape(31, 32) for _ in range(100)])
-        zeros = [np.zeros_like(w) for w in p]
-        return float(np.asarray(train((p, zeros, zeros, 1.0), order))[-1])
-
-    return fit
+    jax.config.update("jax_enable_x64", np.float64 == DTYPE)
+    jax.devices()  # to start its backend is start-up too
+    x, y, *held_out = cosine_data()
+    return partial(mlp_fit([1, 12, 1], "sigmoid", squashed=True), x, y, EPOCHS, held_out)
 
 
 def digits_chaingrad() -> Fit:
@@ -159,7 +158,7 @@ def digits_chaingrad() -> Fit:
     x, y, held_x, held_y = digits_data()
 
     def fit() -> float:
-        model = nn.MLP([64, 64, 10], seed=0)
+        model = nn.MLP([64, 64, 10], seed=0, dtype=DTYPE)
         model.fit(x, y, loss="cross_entropy", epochs=50, verbose=False)
         return np.mean(model.predict(held_x).argmax(1) == held_y)
 
@@ -174,14 +173,17 @@ def digits_sklearn() -> Fit:
 
 
 def digits_pytorch() -> Fit:
-    from torch import nn
-
-    data = digits_data()
+    nn, data = _torch_nn(), digits_data()
 
     def fit() -> float:
         model = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
         return _torch_fit(
-            model, nn.CrossEntropyLoss(), data, 50, lambda z, y: (z.argmax(1) == y).float().mean()
+            model,
+            nn.CrossEntropyLoss(),
+            data,
+            50,
+            lambda z, y: (z.argmax(1) == y).float().mean(),
+            False,
         )
 
     return fit
@@ -190,7 +192,7 @@ def digits_pytorch() -> Fit:
 if __name__ == "__main__":
     np.random.default_rng()  # NumPy loads this on first use, for every library alike
     run = globals()[sys.argv[1]]()
-    for _ in range(1 + ("--twice" in sys.argv)):
+    for _ in range(int(option("fits", "1"))):
         start = time.perf_counter()
         score = run()
         seconds = time.perf_counter() - start

@@ -71,4 +71,7 @@ def main() -> None:
         memory = f"{peak(jobs[work])} / {peak(jobs['micrograd'])}"
         compared = figures(times[work], times["micrograd"], least)
         rows.append([f"scalars, {work}", "micrograd", *compared, memory])
+    first = race({"": lambda: recorded()()}, rounds=3)[""]
+    work = "scalars, recorded, first gradient with the recording"
+    rows.append([work, "micrograd", *figures(first, times["micrograd"], None), ""])
     print_table("A 2-16-16-1 network of scalars", HEADINGS, rows)

@@ -45,12 +45,21 @@ def rows_for(
 
 
 def main() -> None:
-    cosine = measure("cosine", ["chaingrad", *NAMES])
-    rows = rows_for("cosine, whole process", cosine, 0, 5) + rows_for("cosine, `fit`", cosine, 1, 4)
-    rows += rows_for(
-        "cosine, second `fit`", measure("cosine", ["chaingrad", "jax"], "--twice"), 1, None
-    )
-    rows += rows_for("digits, `fit`", measure("digits", ["chaingrad", "sklearn", "pytorch"]), 1, 2)
+    cosine = measure("cosine", ["chaingrad", "keras", "pytorch", "jax"])
+    linear = measure("linear", ["chaingrad", "sklearn"])
+    rows = rows_for("cosine, whole process", cosine, 0, 5)
+    rows += rows_for("linear output, whole process", linear, 0, 5)
+    rows += rows_for("cosine, first `fit`", cosine, 1, 4)
+    rows += rows_for("linear output, first `fit`", linear, 1, 4)
+    for work, least, *options in (
+        ("cosine, second `fit`", None, "fits=2"),
+        ("cosine, 1,000 epochs, first `fit`", 3, "epochs=1000"),
+        ("cosine, 1,000 epochs, float64, first `fit`", 3, "epochs=1000", "dtype=float64"),
+        ("cosine, 1,000 epochs, second `fit`", 2, "epochs=1000", "fits=2"),
+    ):
+        rows += rows_for(work, measure("cosine", ["chaingrad", "jax"], *options), 1, least)
+    digits = measure("digits", ["chaingrad", "sklearn", "pytorch"])
+    rows += rows_for("digits, first `fit`", digits, 1, 2)
     imports = {
         name: lambda name=name: python("-c", f"import {name}") for name in ("chaingrad", "numpy")
     }

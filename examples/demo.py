@@ -7,6 +7,7 @@ PARTS = {
     "three_layers": "A three-layer network",
     "derived_gradients": "Four gradients derived by hand, checked",
     "cosine": "Training a 1-12-1 network",
+    "compiled": "The same, ten times as long, in machine code",
     "show_the_work": "The chain rule and the graph",
 }
 

@@ -111,6 +111,13 @@ def test_demo(capsys):
     }
 
 
+def test_compiled(capsys):
+    made = run("compiled")
+    assert "compiled: 100%" in capsys.readouterr().err and made["history"]["loss"][-1] < 1e-4
+    eager, _, compiled = (gradient(made["point"]) for gradient in made["gradients"].values())
+    np.testing.assert_allclose(compiled, eager)
+
+
 def test_doing_better():
     first, *changes, last = run("doing_better")["errors"].values()
     assert max(changes) < first and last < min(1e-6, *changes)

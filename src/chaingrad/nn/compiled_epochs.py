@@ -49,10 +49,11 @@ class CompiledEpochs:
         self._held_outputs = [x for function in code.validation for x in function.results]
         self._validation = len(code.training)
         drawn = 256 + 8 * sum(int(counts[0]) for counts in code.noise)
-        self._most_steps = max(min(_MOST_NUMBERS // code.numbers, _MOST_BYTES // drawn), 1)
+        self._most_steps = max(min(_MOST_NUMBERS // code.numbers[0], _MOST_BYTES // drawn), 1)
         kept = sum(x.nbytes for x in [*vectors, *self._held_outputs]) + 8 * len(samples[0])
         kept += len(sizes) * sum(x.nbytes for x in self._outputs)
-        self._most_epochs = max(_MOST_BYTES // kept, 1)
+        numbers = len(sizes) * code.numbers[0] + sum(code.numbers[self._validation :])
+        self._most_epochs = max(min(_MOST_BYTES // kept, _MOST_NUMBERS // numbers), 1)
         self._slots = [_slots(_FIRST_EPOCH + self._most_epochs + 1, x) for x in vectors]
 
     def run(self, count: int, rng: np.random.Generator) -> list[Epoch]:

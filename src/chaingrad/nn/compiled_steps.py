@@ -66,7 +66,7 @@ class CompiledSteps(NamedTuple):
     training: list[Function]  # for a full batch, and for a short one
     validation: list[Function]  # one or none
     noise: list[Array]  # for each generator, how many numbers those batches take from it
-    numbers: int  # that a step computes
+    numbers: list[int]  # that each of those functions computes
     threshold: float | None  # of the validation's outputs
 
 
@@ -96,7 +96,7 @@ def compile_steps(
             graphs.append(_validation(tape, state, held_out))
         functions = compiled(graphs)
         noise = [[sum(x.example.size for x in xs) for xs in draws_of(t).values()] for t in tapes]
-        numbers = sum(step.example.size for step in graphs[0].steps)
+        numbers = [sum(step.example.size for step in graph.steps) for graph in graphs]
         training, validation = functions[: len(sizes)], functions[len(sizes) :]
         return CompiledSteps(training, validation, list(np.transpose(noise)), numbers, threshold)
 

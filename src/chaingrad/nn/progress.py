@@ -8,7 +8,9 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress(epochs: int, verbose: bool) -> Iterator[Callable[[dict[str, float]], None]]:
+def progress(
+    epochs: int, verbose: bool, title: str
+) -> Iterator[Callable[[dict[str, float]], None]]:
     """Yields the function to call with each epoch's figures."""
     if not verbose:
         yield lambda figures: None
@@ -21,7 +23,7 @@ def progress(epochs: int, verbose: bool) -> Iterator[Callable[[dict[str, float]]
     Bar.set_lock(threading.RLock())
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     done, latest, began = 0, "", time.monotonic()
-    with Bar(total=epochs, unit="epoch", disable=not watched) as bar:
+    with Bar(total=epochs, desc=title, unit="epoch", disable=not watched) as bar:
 
         def advance(figures: dict[str, float]) -> None:
             nonlocal done, latest
@@ -33,6 +35,8 @@ def progress(epochs: int, verbose: bool) -> Iterator[Callable[[dict[str, float]]
     if not watched:
         elapsed = time.monotonic() - began
         print(
-            tqdm.format_meter(done, epochs, elapsed, ascii=True, unit="epoch", postfix=latest),
+            tqdm.format_meter(
+                done, epochs, elapsed, prefix=title, ascii=True, unit="epoch", postfix=latest
+            ),
             file=sys.stderr,
         )

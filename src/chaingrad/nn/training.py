@@ -49,7 +49,7 @@ class Training:
         watched = history["val_loss" if self.validation else "loss"]
         self._prepare(epochs)
         best, best_epoch = None, 0
-        with progress(epochs, verbose) as advance:
+        with progress(epochs, verbose, "compiled" if self._compiled else "") as advance:
             for epoch in range(1, epochs + 1):
                 last = epochs if patience is None else min(epochs, best_epoch + max(patience, 1))
                 figures = self._epoch(epoch, epoch if on_epoch else last, patience is not None)
