@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test check docs bench
+.PHONY: demo test check docs pictures bench
 
 demo: $(VENV)/has-plot $(VENV)/has-native
 	$(BIN)/python examples/demo.py
@@ -18,6 +18,9 @@ check: $(VENV)/has-dev
 
 docs: $(VENV)/has-dev
 	$(BIN)/zensical build --clean --strict
+
+pictures: $(VENV)/has-dev
+	$(BIN)/python .ci/pictures.py
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m compileall -q src  # as an installed package is

@@ -15,7 +15,8 @@ class Attention(nn.Module):
 
     def forward(self, x: Any) -> Any:
         scores = self.query(x) @ self.key(x).mT / np.sqrt(self.key.n_out)
-        return cg.named(cg.softmax(scores), "weights") @ self.value(x)
+        weights = cg.softmax(scores)
+        return weights @ self.value(x)
 
 
 class Fetcher(nn.Model):
@@ -41,7 +42,5 @@ restored.load_weights("out/attention.safetensors")
 error = restored.evaluate(x[500:], y[500:], loss="mse")["loss"]
 print(f"held-out MSE {error:.1e}; guessing the mean gives {y[500:].var():.2f}")
 
-block = model.attention(cg.Value(x[0], name="x", requires_grad=False))
-block.sum().backward()
-cg.draw(block, depth=1).save("out/attention.png")
+cg.draw(model.attention, x[0], depth=1).save("out/attention.png")
 print("Wrote out/attention.safetensors and out/attention.png")

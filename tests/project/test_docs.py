@@ -94,6 +94,7 @@ def test_the_notebook_shows_everything(monkeypatch):
     shown = [kind for output in outputs for kind in output.get("data", ()) if kind != "text/plain"]
     assert shown == [
         "image/svg+xml",
+        "text/html",
         "image/svg+xml",
         "text/latex",
         "text/html",

@@ -1,7 +1,6 @@
 import re
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -10,20 +9,8 @@ import chaingrad as cg
 from chaingrad import nn
 from chaingrad.show import style
 from tests.ops.cases import CASES
-from tests.show.graphs import ODD_NAMES, hidden_layer, huge, oddly_named
-
-
-def boxes(drawing, kind="node"):
-    """The text of each box, as it is rendered."""
-    groups = ElementTree.fromstring(drawing._repr_svg_()).iterfind(f".//{{*}}g[@class='{kind}']")
-    return [" ".join(" ".join(t.text or "" for t in g.iterfind("{*}text")).split()) for g in groups]
-
-
-def size(drawing):
-    return [
-        int(n)
-        for n in re.search(r'width="(\d+)pt" height="(\d+)pt"', drawing._repr_svg_()).groups()
-    ]
+from tests.show.graphs import NETWORKS, ODD_NAMES, hidden_layer, huge, oddly_named
+from tests.show.reading import boxes, frames, size, story
 
 
 def test_a_box_shows_name_operation_shape_value_and_gradient():
@@ -67,6 +54,43 @@ def test_twelve_scalar_units_fit_a_slide(samples):
     assert "×" not in cg.draw(loss, max_nodes=500).dot
 
 
+@pytest.mark.parametrize("name", NETWORKS)
+def test_real_networks_are_legible_on_a_slide(name):
+    drawing = NETWORKS[name]()
+    width, height = size(drawing)
+    smallest = min(map(float, re.findall(r'font-size="([\d.]+)"', drawing._repr_svg_())))
+    assert smallest * min(1280 / width, 720 / height) >= 12
+    assert name == "scalars" or sum(bool(re.match(r"v\d", box)) for box in boxes(drawing)) <= 1
+
+
+def test_a_wrapped_chain_reads_from_the_top():
+    found = re.findall(r' y="(\S+)"[^>]*>(layers\.\d|loss)<', NETWORKS["CNN"]()._repr_svg_())
+    tops = {name: top for top, name in found}
+    assert float(tops["layers.0"]) + 100 < float(tops["loss"])
+
+
+def test_options():
+    def f(w, x):
+        a = w * x + 1
+        return np.sin(a) * np.cos(a)
+
+    (wide, low), (narrow, high) = (size(cg.draw(f, 1.0, 2.0, direction=x)) for x in ("LR", "TB"))
+    assert wide > 2 * low and high > narrow
+    assert set(boxes(cg.draw(f, 1.0, 2.0, only_named=True, numbers=False))) == {
+        "w parameter", "x parameter", "a = w · x + 1", "y = sin(a) · cos(a)",
+    }  # fmt: skip
+    assert len(boxes(cg.draw(f, 1.0, 2.0, only_named=False))) == 7
+    assert not re.search(r"\d\.\d", " ".join(story(cg.draw(f, 1.1, 2.3, numbers=False))))
+
+
+def test_a_heat_map_shows_signs_zeros_and_what_is_not_finite():
+    x = np.zeros((60, 120))
+    x[0, 0], x[59, 119], x[30, 60] = -3, 3, np.inf
+    cells = re.findall(r'bgcolor="(#\w+)" width', cg.draw(cg.Value(x)).dot)
+    assert (len(cells), cells[0], cells[-1]) == (72, style.HEAT[0], style.HEAT[-1])
+    assert (cells[3 * 12 + 6], cells.count(style.HEAT[4])) == (style.NOT_FINITE, 69)
+
+
 @pytest.mark.parametrize(("kind", "nodes"), [("chain", 100_000), ("wide", 4000), ("tangled", 4000)])
 def test_huge_graphs_are_bounded_and_say_so(kind, nodes):
     drawing = cg.draw(huge(kind, nodes)[0])
@@ -79,7 +103,7 @@ def test_huge_graphs_are_bounded_and_say_so(kind, nodes):
 def test_a_written_out_sigmoid_folds_into_one_step():
     x = cg.Value(0.5, name="x")
     drawing = cg.draw(sum(1 / (1 + np.exp(-cg.named(cg.Value(i) * x, "a"))) for i in range(12)))
-    assert any("1 / (1 + exp(−a)) ×12" in box for box in boxes(drawing))
+    assert any("1 / (1 + exp(−a₁)) ×12" in box for box in boxes(drawing))
 
 
 def test_names_are_shown_as_typed():
@@ -92,9 +116,8 @@ def test_every_operation_draws_and_explains(rng):
     for case in CASES:
         values = [cg.Value(x) for x in case.arguments(rng, case.all_shapes[-1])]
         y = np.sum(case.f(*values) ** 2)
-        _, frames = cg.draw(y)._walkthrough()
         explanation = cg.explain(y, values[0])
-        assert frames[-1]["phase"] == "backward" and not values[0].grad.any(), case.name
+        assert frames(cg.draw(y))[-1]["phase"] == "backward" and not values[0].grad.any(), case.name
         y.backward()
         np.testing.assert_allclose(explanation.value, values[0].grad, atol=1e-12, err_msg=case.name)
 
@@ -152,6 +175,8 @@ def test_a_failed_save_keeps_the_old_file(monkeypatch):
         (lambda: cg.draw(cg.Value(1)).save("a.jpg"), r"\.svg"), (lambda: cg.draw(np.ones(2)), "ndarray"),
         (lambda: cg.draw(nn.Dropout(0.1)), r"model\(x\)"), (lambda: cg.draw(cg.Value(1), depth=-1), "depth"),
         (lambda: cg.draw(cg.Value(1), max_nodes=10**6), "at most"), (lambda: cg.draw(cg.Value(1), report=1), "report"),
+        (lambda: cg.draw(cg.Value(1), direction="up"), "TB"), (lambda: cg.draw(cg.Value(1), cg.Value(2)), "in a list"),
+        (lambda: cg.draw(lambda x: 3, 1.0), "only if one of its inputs"), (lambda: cg.draw([]), "list"),
         (lambda: cg.gradient_flow(nn.MLP([1, 1])), "backward"), (lambda: cg.gradient_flow(1), "Module"),
     ],
 )  # fmt: skip
@@ -169,10 +194,6 @@ def test_gradient_flow():
     assert "Dense(3 -> 1)" in str(flow) and "Dense(3 -&gt; 1)" in flow._repr_html_()
 
 
-def story(drawing):
-    return [line for frame in drawing._walkthrough()[1] for line in frame["lines"]]
-
-
 def test_a_picture_shows_the_pass_that_ran():
     w = cg.Value(2.0, name="w")
     y = w * w
@@ -187,10 +208,9 @@ def test_a_picture_shows_the_pass_that_ran():
 def test_nan_appears_at_the_step_that_makes_it():
     x = cg.Value(0.0, name="x")
     lines = story(cg.draw(np.sqrt(x) * 0 + x))
-    assert "to x:  0 × inf = NaN" in lines and lines[-1].endswith("1 + NaN = NaN")
-    assert "to x:  0 × inf = 0, since what was not taken counts as 0" in story(
-        cg.draw(np.where(False, np.sqrt(x), x))
-    )
+    assert lines[-4].endswith("= 0 · inf = NaN") and lines[-1].endswith("1 + NaN = NaN")
+    lines = story(cg.draw(np.where(False, np.sqrt(x), x)))
+    assert lines[-4].endswith("= 0 · inf = 0, since what was not taken counts as 0")
 
 
 def test_a_report_marks_one_turn_of_a_loop_or_says_what_is_missing():

@@ -6,16 +6,22 @@ from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
+Arguments = Mapping[int, tuple[int, ...] | None]
 _OPTIONS = {bool, int, float, str, tuple}
 
 
 class Scope:
-    __slots__ = ("arguments", "is_plain", "label", "outer")
+    __slots__ = ("arguments", "function", "is_plain", "label", "outer")
 
-    def __init__(self, label: str, arguments: list[int] | None, outer: Scope | None) -> None:
-        self.label = label
-        self.arguments = arguments  # of a Module, by id: its other leaves are its parameters
+    def __init__(
+        self, label: str, function: object, arguments: Arguments | None, outer: Scope | None
+    ) -> None:
+        self.label, self.function = label, function
+        # Of a Module, by id, with a plain array's shape. Its other leaves are its parameters.
+        self.arguments = arguments
         self.outer = outer
         self.is_plain = True  # no option, such as an axis, changes what its name means
 
@@ -42,7 +48,8 @@ def call_in_scope(
     args: Sequence[object],
     kwargs: Mapping[str, object],
 ) -> T:
-    scope = Scope(label, [*map(id, args)] if is_module else None, SCOPE.get())
+    given = {id(x): x.shape if type(x) is np.ndarray else None for x in args} if is_module else None
+    scope = Scope(label, function, given, SCOPE.get())
     if not is_module and (kwargs or len(args) > 1):
         scope.is_plain = not kwargs and _OPTIONS.isdisjoint(map(type, args))
     token = SCOPE.set(scope)

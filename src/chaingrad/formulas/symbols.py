@@ -173,7 +173,7 @@ class Symbol(Surface):
     def __bool__(self) -> bool:
         outcome = bool(self.example)
         if self.dependence:
-            is_stated = self.dependence is Dependence.NUMBERS or is_users_frame(sys._getframe(1))  # noqa: SLF001
+            is_stated = self.dependence is Dependence.NUMBERS or is_users_frame(sys._getframe(1))
             holds = truth(self.reshape(()).expression)
             assume(holds if outcome else negated(holds), is_stated)
         return outcome
@@ -201,7 +201,7 @@ def _comparison(op: Record) -> Callable[[Size, Any], Any]:
         if not isinstance(other, int | Size):
             return op(self, other) if hasattr(other, "__float__") else NotImplemented
         outcome = op.forward(self.step.example, example_of(other))
-        is_stated = is_users_frame(sys._getframe(1))  # noqa: SLF001
+        is_stated = is_users_frame(sys._getframe(1))
         # Where the library compares shapes, the operation that follows ties what must be equal.
         is_idle = op in (records.equal, records.not_equal) and (
             isinstance(other, Size) or self.step.example != other
@@ -224,7 +224,7 @@ class Size(Symbol):
 
     def __bool__(self) -> bool:
         outcome = bool(self.step.example)
-        if not outcome or is_users_frame(sys._getframe(1)):  # noqa: SLF001
+        if not outcome or is_users_frame(sys._getframe(1)):
             assume(
                 compared((records.equal, records.not_equal)[outcome], self.expression, constant(0)),
                 True,

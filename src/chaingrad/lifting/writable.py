@@ -119,6 +119,12 @@ class Writable(Surface):
             self._version = store.version
         return self._read
 
+    def last_read(self) -> Tensor:
+        """`value()` if that takes no new step, and otherwise None."""
+        if self.key is ... and not self.store.version:
+            return self.store.whole
+        return self._read if self._version == self.store.version else None
+
     def moved(self, function: Callable[[Any], Any], on_values: bool = True) -> Any:
         """What a function that only moves elements makes of it: a view wherever NumPy's is."""
         if self._turn != self.store.turn:
@@ -295,7 +301,7 @@ class Writable(Surface):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return np.ndarray if is_choosing_by_type(sys._getframe(1)) else Writable  # noqa: SLF001
+        return np.ndarray if is_choosing_by_type(sys._getframe(1)) else Writable
 
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()

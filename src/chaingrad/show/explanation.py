@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
@@ -15,8 +14,8 @@ from chaingrad.core.expansion import unwrapped
 from chaingrad.core.node import Node
 from chaingrad.core.structure import reshape, transpose
 from chaingrad.core.value import Value, as_seed
-from chaingrad.formulas.forms import RELATION, Form, inside, leaf, words, written
-from chaingrad.formulas.lines import Row, laid_out, numbered
+from chaingrad.formulas.forms import RELATION, Form, inside, words, written
+from chaingrad.formulas.lines import Row, laid_out
 from chaingrad.formulas.notation import derivative, dotted, joined, literal, sum_of
 from chaingrad.show.notation import Notation
 from chaingrad.show.steps import Ancestry, Region, gradients_of
@@ -76,7 +75,7 @@ def explain(y: Value, wrt: Value | str) -> Explanation:
         raise TypeError(f"explain needs a Value computed from others, but got {type(y).__name__}.")
     if y.size != 1:
         raise ValueError(f"explain needs a scalar, but y has shape {y.shape}. Sum or index it.")
-    ancestry = Ancestry(y)
+    ancestry = Ancestry([y])
     if isinstance(wrt, str):
         matches = [node for node in ancestry.nodes if node.name == wrt]
         if len(matches) != 1:
@@ -91,11 +90,11 @@ def explain(y: Value, wrt: Value | str) -> Explanation:
 
 class _Writer:
     def __init__(self, ancestry: Ancestry, wrt: Node) -> None:
-        self.ancestry, self.y, self.wrt = ancestry, ancestry.result, wrt
-        self.notation = Notation(ancestry)
-        found = gradients_of(self.y, as_seed(None, self.y), wrt)
+        self.ancestry, self.y, self.wrt = ancestry, next(iter(ancestry.results)), wrt
+        found = gradients_of({self.y: as_seed(None, self.y)}, wrt)
         self.gradients = {node: unwrapped(g) for node, g in found.items()}
         self.folds = ancestry.folds(None)
+        self.notation = Notation(ancestry)
         self.hidden = self._hidden_nodes(ancestry)
         # The steps between wrt and y, newest first, and for each the steps that use it.
         self.nodes = [node for node in self.gradients if node not in self.hidden]
@@ -154,12 +153,9 @@ class _Writer:
         """In forward order, and telling apart steps that share a name."""
         steps = [self.y, *shown] if self.nodes else []
         near = {x for node in steps for x in (node, *list(self.regions[node].inputs)[:20])}
-        names, seen = Counter(node.name for node in near), Counter[str]()
-        for node in sorted(near, key=by_order):
-            if node.name is not None and node.label and names[node.name] > 1:
-                seen[node.name] += 1
-                self.notation.rename(node, numbered(leaf(*node.label), seen[node.name]))
-            elif node in self.regions or len(near) < 50:
+        self.notation.tell_apart(ordered := sorted(near, key=by_order))
+        for node in ordered:
+            if node in self.regions or len(near) < 50:
                 self.notation.symbol(node)
 
     def _remark(self, text: str) -> None:
@@ -243,9 +239,7 @@ class _Writer:
             if node.shape and not fits(data):
                 return words(f"an array of shape {node.shape}")
             return _numbers(data)
-        region, fold = Region(node, self.hidden), self.folds.get(node)
-        whole = all(self.folds.get(inner) is fold for inner in region.inner)
-        return self.notation.definition(region, fold if whole else None)
+        return self.notation.definition(Region(node, self.hidden), self.folds)
 
 
 def _beside(a: Form, b: Form) -> Form:

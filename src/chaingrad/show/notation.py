@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,52 +19,73 @@ from chaingrad.core.value import constant
 from chaingrad.formulas import notation as sign
 from chaingrad.formulas.backward import gradients
 from chaingrad.formulas.forms import Form, inside, leaf, size_of, substituted, words
+from chaingrad.formulas.lettering import SUBSCRIPTS
+from chaingrad.formulas.lines import numbered
 from chaingrad.formulas.sheet import NoFormula, new_sheet
 from chaingrad.formulas.symbols import Dependence, symbol, variable
 from chaingrad.formulas.terms import next_atom
 from chaingrad.formulas.writing import Writer
 from chaingrad.show.spelling import spelled
-from chaingrad.show.steps import Ancestry, Region
+from chaingrad.show.steps import Ancestry, Region, is_own
 from chaingrad.tracing.tape import fingerprint
 
 _MOST_OPERATIONS = 14  # a longer formula explains nothing
+_MOST_TERMS = 5  # of a sum that is written out
 
 
 class Notation:
     """Steps with no name become v1, v2, …, plain arrays c1, c2, …, and the result y."""
 
     def __init__(self, ancestry: Ancestry) -> None:
-        self._result = ancestry.result
-        self._taken = {node.name for node in ancestry.nodes}
-        self._counters = {prefix: itertools.count(1) for prefix in "vc"}
+        self._ancestry = ancestry
+        self._taken = set(map(ancestry.name, ancestry.nodes))
+        self._counters = {prefix: itertools.count(1) for prefix in "vcyS"}
         self._symbols: dict[Node, Form] = {}
+        self._turns: dict[Node, int] = {}
         self._constants: dict[Any, Node] = {}
-        if ancestry.result.name is None and "y" not in self._taken:
-            self.rename(ancestry.result, leaf("y"))
+        self._is_constant: set[Node] = set()
+        results = list(ancestry.results)
+        for result in [x for x in results if ancestry.name(x) is None]:
+            self._symbols[result] = leaf(self._unused("y", bare=len(results) == 1))
+        is_scalar = len(results) == 1 and results[0].size == 1
+        # The number whose gradient is shown, if it is not the result itself.
+        self.total = None if is_scalar else leaf(self._unused("S", bare=True))
 
-    def rename(self, node: Node, name: Form) -> None:
-        self._symbols[node] = name
+    def tell_apart(self, nodes: Sequence[Node]) -> None:
+        """Number, in this order, those that share a name."""
+        names = list(map(self._ancestry.name, nodes))
+        counts, seen = Counter(names), Counter[str]()
+        for node, name in zip(nodes, names):
+            if name is not None and counts[name] > 1:
+                seen[name] += 1
+                while name + str(seen[name]).translate(SUBSCRIPTS) in self._taken:
+                    seen[name] += 1
+                self._turns[node] = seen[name]
 
     def symbol(self, node: Node) -> Form:
         if node not in self._symbols:
-            self._symbols[node] = leaf(*(node.label or (self._unused("v"),)))
+            name = self._ancestry.names.get(node)
+            own = (
+                leaf(name)
+                if name
+                else leaf(*(node.label or (self._unused("vc"[node in self._is_constant]),)))
+            )
+            self._symbols[node] = numbered(own, self._turns[node]) if node in self._turns else own
         return self._symbols[node]
 
     def invented(self) -> dict[Form, Node]:
         """The symbols that the user did not choose, and what they stand for."""
-        constants = set(self._constants.values())
         return {
-            name: node
-            for node, name in self._symbols.items()
-            if node.name is None or node in constants
+            name: node for node, name in self._symbols.items() if self._ancestry.name(node) is None
         }
 
     def gradient(self, node: Node) -> Form:
         """The symbol for the result's derivative with respect to `node`."""
-        return sign.derivative(self.symbol(self._result), self.symbol(node))
+        of = self.total or self.symbol(next(iter(self._ancestry.results)))
+        return sign.derivative(of, self.symbol(node))
 
-    def _unused(self, prefix: str) -> str:
-        names = (f"{prefix}{i}" for i in self._counters[prefix])
+    def _unused(self, prefix: str, bare: bool = False) -> str:
+        names = itertools.chain([prefix] * bare, (f"{prefix}{i}" for i in self._counters[prefix]))
         return next(name for name in names if name not in self._taken)
 
     def operands(self, node: Any) -> list[Any]:
@@ -80,9 +101,38 @@ class Notation:
     def _constant(self, array: Data) -> Node:
         key = fingerprint(array)
         if key not in self._constants:
-            self._constants[key] = constant(array)
-            self._constants[key].label = (self._unused("c"), None)
+            self._add_constant(key, array, lambda x: np.array_equal(x, array))
         return self._constants[key]
+
+    def _add_constant(self, key: Any, array: Data, is_it: Callable[[Data], bool]) -> None:
+        known = self._ancestry.arrays.items()
+        names = [
+            name
+            for name, x in known
+            if x.shape == array.shape and name not in self._taken and is_it(x)
+        ]
+        node = self._constants[key] = constant(array)
+        self._is_constant.add(node)
+        if len(names) == 1:
+            self._taken.add(names[0])
+            self._symbols[node] = leaf(names[0])
+
+    def arguments(self, region: Region, module: Scope) -> list[Node]:
+        """A folded Module's inputs, without what it holds or makes for itself."""
+        inputs = [x for x in self.inputs(region) if not (x.is_state and is_own(x, module))]
+        given = [x for x in inputs if x in region.inputs]
+        for place, (key, shape) in enumerate((module.arguments or {}).items()):
+            if shape is None:
+                continue
+            found = [
+                x for x in inputs if x not in region.inputs and x not in given and x.shape == shape
+            ]
+            if not found and (module, key) not in self._constants:  # no step read it as it came
+                blank = np.broadcast_to(0.0, shape)
+                self._add_constant((module, key), blank, lambda x, key=key: id(x) == key)  # type: ignore[misc]
+                self._ancestry.unknown.add(self._constants[module, key])
+            given.insert(place, found[0] if found else self._constants[module, key])
+        return given
 
     def inputs(self, region: Region) -> list[Node]:
         """A step's inputs, plain arrays included."""
@@ -96,31 +146,27 @@ class Notation:
         arrays = [x for x in found if x not in inner and x not in region.inputs]
         return list(dict.fromkeys(found if len(inner) == 1 else [*region.inputs, *arrays]))
 
-    def definition(self, region: Region, fold: Scope | None = None) -> Form:
+    def definition(self, region: Region, folds: Mapping[Node, Scope]) -> Form:
         """How a step is computed from its inputs."""
         node: Any = region.node
-        if fold is not None and (fold.is_module or (len(region.inner) > 1 and fold.is_plain)):
-            given = [
-                x
-                for x in self.inputs(region)
-                if not fold.arguments
-                or not x.is_state
-                or not x.requires_grad
-                or id(x) in fold.arguments
-            ]
-            return sign.call(fold.label.partition("(")[0], list(map(self.symbol, given)))
-        count = len(region.inputs)
-        if len(region.inner) > 1 and count > 2 and all(inner.op is add for inner in region.inner):
+        count, inner = len(region.inputs), set(region.inner)
+        if len(inner) > 1 and count > _MOST_TERMS and all(step.op is add for step in inner):
             return words(f"Σ of {count} terms", rf"\textstyle\sum \text{{ of {count} terms}}")
-        if len(region.inner) > _MOST_OPERATIONS:
+        if len({folds.get(step, step) for step in inner}) > _MOST_OPERATIONS:
             name = node.op.name if node.op in (add, subtract) else "f"
             return sign.call(name, list(map(self.symbol, region.inputs)))
-        return self._written(node, set(region.inner))
+        return self._written(node, inner, folds)
 
-    def _written(self, node: Any, inner: set[Node]) -> Form:
+    def _written(self, node: Any, inner: set[Node], folds: Mapping[Node, Scope]) -> Form:
         def operand(item: Any) -> Form:
-            return self._written(item, inner) if item in inner else self.symbol(item)
+            return self._written(item, inner, folds) if item in inner else self.symbol(item)
 
+        if (fold := folds.get(node)) is not None:
+            call = Region(node, {step for step in inner if folds.get(step) is fold})
+            is_long = len(call.inner) > _MOST_OPERATIONS
+            if fold.is_module or is_long or (len(call.inner) > 1 and fold.is_plain):
+                given = self.arguments(call, fold) if fold.is_module else self.inputs(call)
+                return sign.call(fold.label.partition("(")[0], list(map(operand, given)))
         return spelled(node, self.operands(node), operand)
 
     def local(self, region: Region, source: Node, above: Form | float) -> Form:

@@ -68,7 +68,8 @@ def _spelled(
         return sign.sum_of([_operator(records.matmul, parts[:2], shapes), parts[2]])
     if op.symbol and any(op.rules):
         return _operator(op, parts, shapes)
-    if op is transpose and len(shape) == 2:
+    n = len(shape)
+    if op is transpose and settings["axes"] == (*range(n - 2), n - 1, n - 2):
         return sign.transposed(first)
     if op is part or op is gather or (op is scatter and len(settings["keys"]) == 1):
         key = settings["keys"][0] if op is scatter else settings["key"]

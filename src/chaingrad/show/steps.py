@@ -1,6 +1,6 @@
 """A graph seen as fewer, larger steps. Drawings and explanations differ in which they pick."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,19 +18,23 @@ from chaingrad.core.backward import (
 )
 from chaingrad.core.expansion import unwrapped
 from chaingrad.core.guard import Flow, gradients
-from chaingrad.core.indexing import Patch, scatter_patches
 from chaingrad.core.modes import DEFAULT, in_mode
 from chaingrad.core.node import Flows, Node, data_of
 from chaingrad.core.scopes import Scope
 
 
 class Ancestry:
-    """Every node behind a result, constants included, oldest first, and who uses each."""
+    """Every node behind some results, constants included, oldest first, and who uses each."""
 
-    def __init__(self, result: Node) -> None:
-        self.result = result
-        self.users: dict[Node, list[Node]] = {result: []}
-        self.nodes = [result]
+    def __init__(self, results: Sequence[Node]) -> None:
+        self.results = dict.fromkeys(results)
+        self.kept = set(results)  # never folded into another step
+        self.names: dict[Node, str] = {}  # in the place of their labels
+        self.arrays: dict[str, Data] = {}  # plain ones that the caller has a name for
+        self.unknown: set[Node] = set()  # a Module's plain arguments, of which only a shape is kept
+        self.left_over: set[Node] = set()  # named by a variable that may be a loop's last turn
+        self.users: dict[Node, list[Node]] = {result: [] for result in results}
+        self.nodes = list(results)
         for node in self.nodes:
             for parent in node.parents:
                 if parent is not None:
@@ -40,8 +44,18 @@ class Ancestry:
                     self.users[parent].append(node)
         self.nodes.sort(key=by_order)
 
+    def forget_left_over(self) -> None:
+        for node in self.left_over - self.kept:
+            del self.names[node]
+        self.left_over = set()
+
+    def name(self, node: Node) -> str | None:
+        return self.names.get(node) or node.name
+
     def data(self, node: Node) -> Data:
         """Its numbers in the pass that ran. A leaf may have been updated since."""
+        if node in self.unknown:
+            return None
         users = () if node.parents else self.users.get(node)
         return as_seen_by(users[:1], node) if users else data_of(node)
 
@@ -61,8 +75,20 @@ class Ancestry:
         return {
             node
             for node, fold in folds.items()
-            if node is not self.result and all(folds.get(user) is fold for user in self.users[node])
+            if node not in self.results
+            and all(folds.get(user) is fold for user in self.users[node])
         }
+
+
+def is_leaf(node: Node) -> bool:
+    """A variable that is differentiated by has an operand, but no parent."""
+    return all(parent is None for parent in node.parents)
+
+
+def is_own(leaf: Node, scope: Scope) -> bool:
+    """Whether it is a Module's parameter or buffer, and not something that was passed to it."""
+    is_kept = leaf.requires_grad or leaf.name is not None
+    return is_kept and scope.arguments is not None and id(leaf) not in scope.arguments
 
 
 def as_seen_by(users: Iterable[Node], node: Node) -> Data:
@@ -102,36 +128,29 @@ class Region:
         return lambda node, g, wanted: () if node in self.inputs else pull(node, g, wanted)
 
     def flows(self, g: Tensor) -> list[tuple[Node, Any]]:
-        """What `g`, as a pass gave it to this step, sends to each input. x * x sends to x twice."""
-        node, pull = self.node, self.confined(lambda node, g, wanted: node.flows(g, wanted))
+        """What `g`, as a pass gave it to this step, sends to each input in all."""
+        pull = self.confined(lambda node, g, wanted: node.flows(g, wanted))
         with in_mode(DEFAULT), np.errstate(all="ignore"):
-            if len(self.inner) == 1:
-                found = [(x, _dense(flow, x)) for x, flow in node.flows(g, self.steps.sources)]
-            else:
-                found = list(propagate(self.steps, {node: g}, pull).items())
-        return [(parent, unwrapped(flow)) for parent, flow in found if flow is not None]
+            found = propagate(self.steps, {self.node: g}, pull)
+        return [(parent, unwrapped(flow)) for parent, flow in found.items() if flow is not None]
 
     def local_derivatives(self) -> list[tuple[Node, Any]]:
         return self.flows(Flow(np.ones(self.node.shape, self.node.dtype)[()], None))
 
 
-def _dense(flow: Any, parent: Node) -> Any:
-    return scatter_patches(parent.shape, [flow]) if type(flow) is Patch else flow
-
-
-def gradients_of(result: Node, seed: Any, source: Node | None = None) -> dict[Node, Any]:
+def gradients_of(seeds: Mapping[Node, Any], source: Node | None = None) -> dict[Node, Any]:
     """Each node's gradient, from a backward pass of its own that leaves every `.grad` alone.
 
     Where the pass needed the guard, they are Flows, which know the zeros that were not taken.
     """
-    nodes, arrived = behind([result]), {}
+    nodes, arrived = behind(list(seeds)), {}
     leaves = {node: None for node in nodes if not node.parents}
-    steps = Steps(nodes, leaves) if source is None else steps_between([result], [source])
+    steps = Steps(nodes, leaves) if source is None else steps_between(list(seeds), [source])
 
     def pull(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
         arrived[node] = g
         return node.flows(g, wanted)
 
     with in_mode(DEFAULT):
-        gradients(steps, {result: seed}, pull)
+        gradients(steps, dict(seeds), pull)
     return {node: arrived[node] for node in steps.nodes if node in arrived}

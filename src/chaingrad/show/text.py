@@ -17,7 +17,11 @@ def size_of(x: Any) -> float:
 
 
 def fits(x: Array) -> bool:
-    return 0 < x.size <= 16 and x.ndim <= 2 and x.shape[-1] <= 6 and (x.ndim == 1 or len(x) <= 4)
+    return (
+        0 < x.size <= 16
+        and x.ndim <= 2
+        and all(n <= most for n, most in zip(x.shape[::-1], (6, 4)))
+    )
 
 
 def rows_of(x: Any) -> list[str]:

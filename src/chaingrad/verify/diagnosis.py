@@ -53,7 +53,7 @@ def _likelier(omission: Fault | None, by_edit: Fault | None) -> Fault | None:
     if omission is None or by_edit is None:
         return omission or by_edit
     is_plainer = by_edit.cause in _SETTLED or by_edit.cause == omission.cause == "wrong_argument"
-    return by_edit._replace(step=omission.step) if is_plainer else omission
+    return by_edit._replace(step=omission.step, edge=omission.edge) if is_plainer else omission
 
 
 def _with_place(fault: Fault, placement: Placement, names: Sequence[str]) -> Fault:

@@ -29,6 +29,7 @@ class Graph:
         self, problem: Problem, leaves: dict[str, Any], salt: int = 0, *watchers: Watcher
     ) -> None:
         self._salt, self._is_matrix, names = salt, problem.is_matrix, problem.names
+        self.title = problem.title
         has_steps = any(name not in leaves for name in names)
         values = {
             name: named(

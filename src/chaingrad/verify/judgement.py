@@ -39,11 +39,12 @@ def judge(problem: Problem, why_differences: str) -> Report:
     for name, outcome in outcomes.items():
         verdict, summary, detail = outcome or ("fail", faults[name].summary, faults[name].detail)
         expected = None if name in given.directions else given.expected[name][()]
-        cause, lines = (faults[name].cause, faults[name].lines) if name in faults else (None, ())
+        found = faults.get(name)
+        cause, lines, edge = (found.cause, found.lines, found.edge) if found else (None, (), ())
         findings.append(
             Finding(
                 name, verdict, cause, summary, detail, expected, given.claimed[name][()],
-                lines, tuple(map(quoted, lines)), partial(problem.formula, name, expected),
+                lines, tuple(map(quoted, lines)), partial(problem.formula, name, expected), edge,
             )
         )  # fmt: skip
     reference = (
@@ -57,7 +58,9 @@ def judge(problem: Problem, why_differences: str) -> Report:
         method += (
             f" Not checked, since f has no such argument or named step: {', '.join(unchecked)}."
         )
-    return Report(findings, method, _first_wrong(points, faults))
+    report = Report(findings, method, _first_wrong(points, faults))
+    report.problem = problem
+    return report
 
 
 def _examine(problem: Problem) -> tuple[list[Point], dict[str, Outcome | None]]:

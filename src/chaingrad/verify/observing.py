@@ -194,7 +194,7 @@ class Observation:
         statement.count += 1
         if statement.count <= 2:  # the second time, what the loop sets later is there too
             statement.first_run = statement.first_run or sum(x.count for x in self._all)
-            found = {name: self._described(x) for name, x in _within(sys._getframe(1).f_locals)}  # noqa: SLF001
+            found = {name: self._described(x) for name, x in _within(sys._getframe(1).f_locals)}
             statement.depth = sum(1 for _ in traceback.walk_stack(None))
             statement.sets_argument = any(
                 x.is_argument for x in filter(None, [self._described(value)])

@@ -66,10 +66,10 @@ def find_omissions(points: Sequence[Point], names: Sequence[str]) -> tuple[dict[
                 break
         for name, share in shares.items():
             is_telling = share == 0 or len(alike) * alike[0].expected[name].size > 2
-            if is_telling and (share == 0 or omission.kind == "term"):
-                found[name] = describe(graph, omission.kind, omission.places, share or 0, problem)
-            elif is_telling and name not in scaled:
-                scaled[name] = describe(graph, omission.kind, omission.places, share or 0, problem)
+            if is_telling:
+                fault = describe(graph, omission.kind, omission.places, share or 0, problem)
+                fault = fault if points[0] in alike else fault._replace(edge=())
+                (found if share == 0 or omission.kind == "term" else scaled).setdefault(name, fault)
     return scaled | found, True
 
 

@@ -11,6 +11,8 @@ from chaingrad.verify.problem import Problem
 from chaingrad.verify.quantities import name_of
 from chaingrad.verify.report import Fault
 
+_CHAINS = ("skip", "late", "diagonal")
+
 
 def how_far_off(share: float) -> str:
     """Of a term that is `share` times what it should be."""
@@ -26,9 +28,17 @@ def describe(
     graph: Graph, kind: str, places: Collection[tuple[int, int]], share: float, problem: Problem
 ) -> Fault:
     first, second = min(places)
-    node, is_chain = graph.steps.nodes[first], kind in ("skip", "late", "diagonal")
+    node, is_chain = graph.steps.nodes[first], kind in _CHAINS
     source = graph.steps.nodes[second] if is_chain else node.parents[second]
     assert source is not None
+    edge = first, next(i for i, x in enumerate(graph.steps.nodes) if x is source)
+    return _described(graph, kind, node, source, len(places), share, problem)._replace(edge=edge)
+
+
+def _described(
+    graph: Graph, kind: str, node: Node, source: Node, count: int, share: float, problem: Problem
+) -> Fault:
+    is_chain = kind in _CHAINS
     sites, operation, is_step = sites_of(node), _operation(node), source not in graph.arguments
     if is_chain and not node.scope and source not in set(node.parents):
         top = getattr(problem.users_f, "__name__", "")
@@ -39,8 +49,8 @@ def describe(
         sites = sites[in_helper:]
     sites = sites_of(source) or sites if kind == "term" else sites
     where = f"{sites[0]}" if sites else ""
-    if len(places) > 1:
-        where += f", each of {len(places)} times"
+    if count > 1:
+        where += f", each of {count} times"
     detail = f"In f, the step is at {where}." if where else ""
     start, end = name_of(source, graph), name_of(node, graph)
     if kind in ("term", "cut"):

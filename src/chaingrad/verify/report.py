@@ -10,6 +10,7 @@ from chaingrad.core.arrays import Array
 
 if TYPE_CHECKING:
     from chaingrad.formulas.formula import Formula
+    from chaingrad.verify.problem import Problem
 
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 
@@ -28,6 +29,7 @@ class Fault(NamedTuple):
     detail: str = ""
     step: NamedStep | None = None  # at which it goes wrong
     lines: tuple[tuple[str, int], ...] = ()
+    edge: tuple[int, ...] = ()  # from where to where in the backward pass, if that was shown
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +58,17 @@ class Finding:
     lines: tuple[tuple[str, int], ...] = ()
     quoted: tuple[str, ...] = field(default=(), repr=False)  # as the lines read during the check
     derive: "Callable[[], Formula | None] | None" = field(default=None, repr=False)
+    edge: tuple[int, ...] = field(default=(), repr=False)
 
     @cached_property
     def formula(self) -> "Formula | None":
         """The right one, or None where no short one exists."""
         return self.derive and self.derive()
+
+    def short_formula(self) -> list[str]:
+        """Its lines, if it failed and they are few."""
+        lines = self.formula.in_brief() if self.cause and self.formula else []
+        return lines if len(lines) <= _MOST_FORMULA_LINES else []
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: item for key, item in vars(self).items() if key != "formula"} | {
@@ -85,11 +93,15 @@ class Report:
     ) -> None:
         self.findings = {finding.name: finding for finding in findings}
         self.method, self.wrong_step = method, wrong_step
+        self.problem: Problem | None = None  # for drawing it
         self.first_wrong = wrong_step and wrong_step.name
         verdicts = {finding.verdict for finding in findings}
         self.verdict: Verdict = (
             "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"problem": None}
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
@@ -103,7 +115,7 @@ class Report:
     def __iter__(self) -> Iterator[str]:
         return iter(self.findings)
 
-    def _alike(self) -> list[list[Finding]]:
+    def alike(self) -> list[list[Finding]]:
         """Findings that have one mistake, or one remark, in common."""
         groups: dict[object, list[Finding]] = {}
         for finding in self.findings.values():
@@ -114,7 +126,7 @@ class Report:
 
     def _rows(self) -> list[tuple[str, Verdict, str]]:
         summaries = {name: finding.summary for name, finding in self.findings.items()}
-        for first, *others in self._alike():
+        for first, *others in self.alike():
             for other in others if first.cause else ():
                 if other.summary == first.summary:
                     summaries[other.name] = f"has the same mistake as {first.name}"
@@ -123,10 +135,9 @@ class Report:
     def _paragraphs(self) -> list[list[str]]:
         """A heading or a sentence, and then lines to set in under it."""
         paragraphs = []
-        for group in self._alike():
+        for group in self.alike():
             first, names = group[0], ", ".join(finding.name for finding in group)
-            formula = first.formula.in_brief() if first.cause and first.formula else []
-            formula = formula if len(formula) <= _MOST_FORMULA_LINES else []
+            formula = first.short_formula()
             if first.lines or formula:
                 paragraphs.append(
                     [

@@ -1,14 +1,10 @@
-"""The step-through page and the LaTeX, in headless Chromium."""
+"""The LaTeX, in headless Chromium."""
 
 import html
-import itertools
 import os
-import shutil
 from pathlib import Path
 
 import numpy as np
-import pytest
-from playwright.sync_api import sync_playwright
 
 import chaingrad as cg
 from tests.formulas.textbook import PROBLEMS, formula_of
@@ -18,85 +14,6 @@ from tests.show.graphs import ODD_NAMES, hidden_layer, huge, oddly_named
 
 KATEX = Path(os.environ.get("KATEX_JS", "/usr/share/javascript/katex/katex.js"))
 MATHJAX = Path(os.environ.get("MATHJAX_JS", "/usr/share/javascript/mathjax/MathJax.js"))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = require(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def page(browser):
-    page, surprises = browser.new_page(), []
-    page.on("pageerror", lambda error: surprises.append(error))
-    page.on(
-        "request",
-        lambda request: request.url.startswith(("file:", "about:")) or surprises.append(request),
-    )
-    yield page
-    page.close()
-    assert not surprises
-
-
-def show(page, subject):
-    cg.draw(subject).save("page.html")
-    page.goto(Path("page.html").resolve().as_uri())
-
-
-def test_stepping_through_both_passes(page):
-    x = cg.Value(3.0, name="x")
-    b = cg.named(x + x, "b")
-    show(page, cg.named(b * 4, "y"))
-    story = []
-    for _ in range(6):
-        page.keyboard.press("ArrowRight")
-        lit = page.locator(".node.lit text").first.text_content()
-        story.append((page.inner_text("#phase"), lit, page.inner_text("#lines").splitlines()[-1]))
-    assert story == [
-        ("forward", "b", "so b = 6"),
-        ("forward", "y", "so y = 24"),
-        ("backward", "y", "∂y/∂y = 1"),
-        ("backward", "y", "to b:  1 × 4 = 4"),
-        ("backward", "b", "to x:  4 × 1 = 4"),
-        ("backward", "x", "∂y/∂x = 4 + 4 = 8"),
-    ]
-    assert (
-        page.is_disabled("#next")
-        and page.locator(".node").get_by_text("8", exact=True).is_visible()
-    )
-    page.click("#previous")
-    assert (
-        page.inner_text("#counter") == "6 / 7"
-        and page.locator(".node").get_by_text("8", exact=True).is_hidden()
-    )
-    page.keyboard.press("Home")
-    assert page.get_by_text("24", exact=True).is_hidden()
-
-
-@pytest.mark.parametrize("subject", [hidden_layer(1)[0], cg.nn.MLP([2, 2])], ids=["graph", "model"])
-def test_pan_and_zoom(page, subject):
-    show(page, subject)
-    node = page.locator(".node").first
-    start = node.bounding_box()
-    page.click("#zoom-in")
-    zoomed = node.bounding_box()
-    assert zoomed["width"] == pytest.approx(1.4 * start["width"], rel=0.02)
-    page.mouse.move(400, 200)
-    page.mouse.down()
-    page.mouse.move(450, 200)
-    page.mouse.up()
-    assert node.bounding_box()["x"] == pytest.approx(zoomed["x"] + 50, abs=1)
-    page.click("#fit")
-    assert node.bounding_box() == pytest.approx(start, abs=1)
-
-
-def test_names_stay_text_on_the_page(page):
-    show(page, oddly_named()[0])
-    for before, name in itertools.pairwise(ODD_NAMES):
-        page.click("#next")
-        assert page.text_content("#title") == f"{name} = sin({before})"
 
 
 def test_latex_typesets(page, rng):
