@@ -69,6 +69,17 @@ def test_a_wrapped_chain_reads_from_the_top():
     assert float(tops["layers.0"]) + 100 < float(tops["loss"])
 
 
+def test_a_long_loop_shows_its_first_and_last_turns():
+    def rnn(W, xs):
+        h = np.zeros(2)
+        for x in xs:
+            h = np.tanh(W @ h + x)
+        return h
+
+    shown = " | ".join(boxes(cg.draw(rnn, np.eye(2), np.ones((50, 2)))))
+    assert "h₂ = tanh(W @ h₁ + xs[1])" in shown and "h₅₀ = tanh(W @ h₄₉ + xs[49])" in shown
+
+
 def test_options():
     def f(w, x):
         a = w * x + 1

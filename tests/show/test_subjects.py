@@ -178,7 +178,7 @@ def wrong_edges(drawing):
 )
 def test_a_report_marks_the_faulty_edge(hand, edges):
     drawing = cg.draw(checked(hand))
-    assert wrong_edges(drawing) == edges and drawing.dot.count("dir=back") == len(edges)
+    assert wrong_edges(drawing) == edges and drawing.dot.count('[color="#d55e00"') == len(edges)
 
 
 def test_a_factor_among_scalars_is_put_at_its_step():

@@ -18,7 +18,8 @@ from chaingrad.show.steps import as_seen_by, is_leaf
 from chaingrad.show.text import fits, inline, span
 from chaingrad.verify.edges import Mistake
 
-_MOST_LINES, _MOST_EDGES, _MOST_FRAMES = 8, 4, 6  # in a frame, and for one box
+_MOST_LINES, _MOST_TERMS, _MOST_RECEIVERS = 8, 6, 4  # in a frame
+_MOST_FRAMES = 6  # for one box
 
 # Its "text". If it is about an edge, also "from" and "to" as the numbers go, and their "flow".
 Line = dict[str, Any]
@@ -121,7 +122,7 @@ class Frames:
                 by_receiver.setdefault(self._outline.box_around(source), []).append((node, source))
         # As many receivers to a frame as there is room for. A fold has a line for each member.
         receivers = list(by_receiver)
-        frames = len(receivers) if box.members[1:] else math.ceil(len(receivers) / _MOST_EDGES)
+        frames = len(receivers) if box.members[1:] else math.ceil(len(receivers) / _MOST_RECEIVERS)
         count = math.ceil(len(receivers) / frames) if frames else 1
         for start in range(0, len(receivers) or 1, count)[:_MOST_FRAMES]:
             reached = receivers[start : start + count]
@@ -142,7 +143,7 @@ class Frames:
         return len(self._users.get(node, ())) + (node in self._scene.seeds)
 
     def _arriving(self, node: Node) -> list[tuple[Node, Any]]:
-        flows = [(x, self._flows_from(x).get(node)) for x in self._users[node][:_MOST_LINES]]
+        flows = [(x, self._flows_from(x).get(node)) for x in self._users[node][:_MOST_TERMS]]
         return [(user, flow) for user, flow in flows if flow is not None]
 
     def _terms(self, node: Node) -> list[Line]:
@@ -157,7 +158,7 @@ class Frames:
         total = f"the sum of {self._count_terms(node):,} terms"
         if self._numbers and np.size(g) <= 3:
             flows = ([seeds[node]] if node in seeds else []) + [x for _, x in self._arriving(node)]
-            more = ["…"] * (len(self._users[node]) > _MOST_LINES)
+            more = ["…"] * (len(self._users[node]) > _MOST_TERMS)
             total = " + ".join([*map(_factor, flows), *more])
         return f"{self._gradient(node)} = {total}{self._equals(g)}"
 
@@ -239,6 +240,6 @@ def _frame(
         "box": box and box.id,
         "title": title,
         "lines": lines,
-        "edges": [[a.id, b.id] for a, b in edges if a is not b][:_MOST_LINES],
+        "edges": [[a.id, b.id] for a, b in edges if a is not b][:_MOST_TERMS],
         "shows": [each.id for each in shown],
     }

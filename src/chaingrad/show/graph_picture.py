@@ -33,7 +33,7 @@ NUMBERS, MAPS, RANGES, NOTHING = range(4)
 class Look(NamedTuple):
     direction: str
     arrays: int
-    rows: int = 1  # that a long chain is wrapped into
+    rows: int = 1  # that a long chain is wrapped into; every other one runs back
     staggers: int = 1  # columns that the leaves take turns to stand in
 
 
@@ -79,9 +79,14 @@ class GraphPicture:
                 leaves += not source.inputs
                 distance = max(enters, leaves % look.staggers * (not source.inputs))
                 edge = {"minlen": str(1 + distance), "constraint": str(row[box] == row[source])}
-                if (box, source) in self._wrong:
-                    edge |= {"color": VERMILION, "penwidth": "4", "dir": "back"}
-                graph.edge(source.id, box.id, id=f"{source.id}-{box.id}", **edge)
+                is_wrong, turns_back = (
+                    (box, source) in self._wrong,
+                    row[box] == row[source] and row[box] % 2,
+                )
+                edge |= {"color": VERMILION, "penwidth": "4"} if is_wrong else {}
+                edge |= {"dir": "back"} if is_wrong != turns_back else {}
+                ends = (box.id, source.id) if turns_back else (source.id, box.id)
+                graph.edge(*ends, id=f"{source.id}-{box.id}", **edge)
         return str(graph.source)
 
     def _attributes(self, box: Box, arrays: int) -> dict[str, str]:
@@ -180,8 +185,8 @@ def _stack_rows(graph: Any, boxes: Sequence[Box], row: dict[Box, int]) -> None:
         for i, j in itertools.pairwise(rows):
             margin.edge(f"row{i}", f"row{j}", style="invis")
     for i in rows:
-        first = next(box for box in boxes if row[box] == i)
-        graph.edge(f"row{i}", first.id, style="invis", weight="10")
+        in_row = [box for box in boxes if row[box] == i]
+        graph.edge(f"row{i}", in_row[-(i % 2)].id, style="invis", weight="10")
 
 
 def _array(label: str, x: Any, ink: str, box: Box, arrays: int) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from chaingrad.core.arithmetic import add
 from chaingrad.core.backward import by_order
+from chaingrad.core.indexing import part
 from chaingrad.core.node import Node
 from chaingrad.core.scopes import Scope
 from chaingrad.show.notation import Notation
@@ -15,6 +16,7 @@ from chaingrad.show.steps import Ancestry, Region, is_leaf, is_own
 
 _MOST_COLUMNS = 12  # of a graph that had to be folded; more would not fit a slide
 MOST_LISTED = 24  # of the members of one box
+_FEW_TURNS = 3
 _LONGEST_RUN = 4  # enough for a sigmoid that is written out
 
 
@@ -105,10 +107,8 @@ class Outline:
     def wrapped(self, rows: int) -> dict[Box, int]:
         """The row of each box, with about as many columns in each. A leaf is in its user's."""
         column = self._columns()
-        row = {box: column[box] * rows // (max(column.values()) + 1) for box in self.boxes}
-        for box in sorted(self.boxes, key=column.__getitem__, reverse=True):
-            row |= {source: row[box] for source in box.inputs if not source.inputs}
-        return row
+        count = max(column.values()) + 1
+        return {box: (i + (not box.inputs)) * rows // count for box, i in column.items()}
 
     def _columns(self) -> dict[Box, int]:
         column = dict.fromkeys(self.boxes, 0)
@@ -117,10 +117,11 @@ class Outline:
             boxes = sorted(boxes, key=lambda box: box.members[0].order)
         for box in boxes:
             column[box] = max((column[source] + 1 for source in box.inputs), default=0)
+        latest: dict[Box, int] = {}  # each stands just before its first user
         for box in sorted(self.boxes, key=column.__getitem__, reverse=True):
-            for source in box.inputs:  # a leaf stands just before its first user
-                if not source.inputs:
-                    column[source] = column[box] - 1
+            column[box] = max(column[box], latest.get(box, 0))
+            for source in box.inputs:
+                latest[source] = min(latest.get(source, column[box]), column[box] - 1)
         return column
 
     def _fold(self, depth: int | None) -> None:
@@ -147,6 +148,16 @@ class Outline:
             for node in self.regions.keys() - self.ancestry.kept
             if not (is_leaf(node) or self.ancestry.name(node))
         }
+        # What a loop takes from an array, turn by turn, is as well said by its index.
+        taken = [
+            x
+            for x in self.regions
+            if x.op is part and x.name is None and x not in self.ancestry.kept
+        ]
+        turns = Counter(map(self.ancestry.name, taken))
+        unnamed.update(
+            [x for x in taken if turns[self.ancestry.name(x)] > _FEW_TURNS and uses[x] == 1]
+        )
         foldable = {node for node in unnamed - modules if uses[node] == 1}
         terms = {x for x in foldable if x.op is add is self.ancestry.users[x][0].op}
         self.hidden |= unnamed if most == math.inf else terms  # a long sum is one step

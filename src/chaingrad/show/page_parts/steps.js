@@ -2,7 +2,7 @@
 
 const content = JSON.parse(byId("content").textContent);
 const templates = document.querySelectorAll("template");
-const TIES = "①②③④⑤⑥⑦⑧";
+const TIES = "①②③④⑤⑥";
 let view = null;
 let current = 0;
 const framesInView = () => content.views[view].frames;
