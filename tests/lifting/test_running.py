@@ -369,7 +369,7 @@ def test_threads():
      ("scipy.integrate.quad(lambda t: x[0] * t, 0, 1)[0]", "quad.*trapezoid"), ("scipy.optimize.brentq(lambda t: t - x[0], 0, 9)", "Newton"),
      ("abs(np.exp(1j * x[0]) + 1)", "complex.*imaginary"), ("np.fft.rfft(x)[0].real", "Complex"), ("cmath.exp(x[0]).real", "Complex"),
      ("scipy.special.j0(x).sum()", "j0.*cg.Op"), ("scipy.signal.lfilter([1], [1, 0.5], x)[0]", "lfilter.*cg.Op"),
-     ("scipy.stats.gamma.logpdf(x, 2).sum()", "density out"), ("np.random.default_rng(0).normal(x[0])", "shift and scale"),
+     ("scipy.stats.rice.logpdf(x, 2).sum()", "density out"), ("np.random.default_rng(0).normal(x[0])", "shift and scale"),
      ("abs(complex(x[0], x[1]))", "complex.*cg.Op"), ("__import__('statistics').fmean(x)", "cg.Op"),
      ("__import__('sklearn.metrics').metrics.mean_squared_error(x, x * x)", "cg.Op"),
      ("pickle.loads(pickle.dumps(2 * x)) @ x", "Pickling"), ("pickle.loads(pickle.dumps(x[0])) * x[1]", "Pickling"),

@@ -30,7 +30,7 @@ from tests.harness import (
 SCOPE = {
     "windows": windows, "np": np, "cg": cg, "nn": nn, "la": np.linalg, "math": math, "sp": scipy.special, "sl": scipy.linalg, "si": scipy.integrate,
     "stats": scipy.stats, "sd": scipy.spatial.distance, "S": scipy.sparse.csr_matrix(np.arange(6.0).reshape(2, 3)),
-    "normal": scipy.stats.norm(1, 2), "normal3": scipy.stats.multivariate_normal(np.ones(3), np.eye(3) + 1),
+    "counts": scipy.stats.poisson(2), "normal": scipy.stats.norm(1, 2), "normal3": scipy.stats.multivariate_normal(np.ones(3), np.eye(3) + 1),
 }  # fmt: skip
 MATRIX, CUBE = [[(3, 4)], [(1, 1)]], [[(2, 3, 4)], [(1, 2, 1)]]
 ANY = [[()], [(1,)], [(4,)], [(2, 3)], [(2, 1, 3)]]
@@ -239,7 +239,7 @@ MORE_NUMPY = [
 ]  # fmt: skip
 
 SCIPY = [
-    *rows("sp.expit(x); sp.log_expit(x); sp.erf(x); sp.erfc(x); sp.ndtr(x); sp.log_ndtr(x)", ANY),
+    *rows("sp.expit(x); sp.log_expit(x); sp.erf(x); sp.erfc(x); sp.erfcx(x); sp.ndtr(x); sp.log_ndtr(x)", ANY),
     *rows("sp.logit(x); sp.ndtri(x); sp.erfinv(x)", [[(3,)]], uniform(0.1, 0.9)),
     *rows("sp.gamma(x); sp.gammaln(x); sp.digamma(x); sp.gamma(x / 4 - 1)", [[()], [(3,)]], positive),
     *rows("sp.betaln(x, y); sp.beta(x, y); sp.xlogy(x, y); sp.xlog1py(x, y)", [[(2, 3), (3,)]], positive, positive),
@@ -258,6 +258,7 @@ SCIPY = [
           "sl.cho_solve(sl.cho_factor(x @ x.T), y); sl.cho_solve(sl.cho_factor(x @ x.T, True), y)",
           [[(3, 3), (3,)], [(3, 3), (3, 2)]], spread_out, reals, twin=True),
     *rows("stats.norm.pdf(x, y[0], y); stats.norm.logpdf(x, loc=y, scale=2); stats.norm.cdf(x, scale=y); stats.norm(y, y).logpdf(x);"
+          "stats.poisson.logpmf(2, y) + stats.geom(y / 4).pmf(3) + stats.binom.pmf(k=1, n=3, p=y / 4) + counts.logpmf(np.floor(0 * y)) + counts.pmf(0 * np.floor(y));"
           "stats.norm.logcdf(x * y); stats.norm.sf(x, y); stats.norm.logsf(x, y); stats.norm.ppf(y / 4, x);"
           "normal.pdf(x) + normal.logpdf(x) + normal.cdf(y) + normal.logcdf(y) + normal.sf(x) + normal.logsf(x) + normal.ppf(y / 4);"
           "stats.multivariate_normal.logpdf(x, y, np.diag(y) + 0.2); stats.multivariate_normal.pdf(x[0], cov=np.diag(y));"

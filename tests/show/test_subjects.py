@@ -21,9 +21,9 @@ def names(drawing):
 def test_steps_are_named_after_variables_and_unnamed_ones_fold_into_them():
     assert {title for title in titles(NETWORKS["LSTM"]()) if "=" in title} == {
         "z = x @ W + h @ U + b",
-        "i = 1 / (1 + exp(−z[:, 0:4]))",
-        "f = 1 / (1 + exp(−z[:, 4:8]))",
-        "o = 1 / (1 + exp(−z[:, 8:12]))",
+        "i = sigmoid(z[:, 0:4])",
+        "f = sigmoid(z[:, 4:8])",
+        "o = sigmoid(z[:, 8:12])",
         "g = tanh(z[:, 12:])",
         "c_next = f ⊙ c + i ⊙ g",
         "h_next = o ⊙ tanh(c_next)",
@@ -194,6 +194,48 @@ def test_a_factor_among_scalars_is_put_at_its_step():
         return 3 * da
 
     assert wrong_edges(cg.draw(cg.check_gradient(E, hand, 0.2))) == [("v", "a")]
+
+
+def masked_sigmoid(x):
+    small = np.zeros_like(x)
+    small[x >= 0], small[x < 0] = np.exp(-x[x >= 0]), np.exp(x[x < 0])
+    return np.where(x < 0, small, 1) / (1 + small)
+
+
+def test_the_faulty_one_of_several_paths_is_marked():
+    def forward(a, c):
+        i = masked_sigmoid(a[:3])
+        f = masked_sigmoid(a[3:])
+        out = f * c + i**2
+        return out, (i, f, c, out)
+
+    def backward(dout, cache):
+        i, f, c, out = cache
+        di = 2 * dout * i
+        df = dout * out
+        return np.hstack([di * i * (1 - i), df * f * (1 - f)])
+
+    drawing = cg.draw(cg.check_layer(forward, backward, normal(6), normal(3)))
+    assert wrong_edges(drawing) == [("out", "f")]
+
+
+def test_a_helper_of_one_value_is_one_step_that_claims_no_more_than_is_known():
+    def leaky(x, slope):
+        return np.maximum(x, 0) + slope * np.minimum(x, 0)
+
+    def first(x):
+        return np.exp(x[0])
+
+    def f(a):
+        np.zeros(1)[0] = a[0]  # so that it runs as a twin, whose views are read late
+        b = first(a[2:])
+        c = leaky(b, 0.1)
+        return c * leaky(a, 0.2)
+
+    assert {"b = first(a[…])", "c = leaky(b, …)"} < {
+        x.split(" leaky ")[0] for x in titles(cg.draw(f, normal(4)))
+    }
+    assert "leaky" not in cg.draw(f, normal(4), only_named=False).dot
 
 
 def test_no_step_is_blamed_without_evidence():

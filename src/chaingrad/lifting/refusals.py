@@ -16,7 +16,7 @@ _ADVICE = {
     "scipy.optimize": "Write the iteration out as a loop, such as Newton's method, or",
     "scipy.interpolate": "Use np.interp, or",
     "scipy.sparse": "Only products with a constant sparse matrix are covered. Use a dense one, or",
-    "scipy.stats": "Only norm and multivariate_normal are covered. Write the density out, or",
+    "scipy.stats": "Only the usual distributions' densities are covered. Write it out, or",
     "scipy.fft": "Complex numbers are not covered. Use a real matrix of sines and cosines, or",
     "np.matrix": "Use an array, with @ for its products, or",
     "numpy.fft": "Complex numbers are not covered. Use a real matrix of sines and cosines, or",

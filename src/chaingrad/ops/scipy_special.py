@@ -10,7 +10,7 @@ from chaingrad.core.arrays import Axis, Tensor
 from chaingrad.core.dispatch import TABLE, implements
 from chaingrad.core.record import Kind, Record
 from chaingrad.ops import probabilities
-from chaingrad.ops.composing import floats, tensor
+from chaingrad.ops.composing import composite, floats, tensor
 from chaingrad.ops.elementwise import logistic, ufunc
 
 _ROOT_PI, _ROOT_TWO_PI = math.sqrt(math.pi), math.sqrt(2 * math.pi)
@@ -22,11 +22,14 @@ polygamma: Record = Record(
     lambda g, out, x, n: g * polygamma(x, n=n + 1),
 )
 # The normal density over its integral. Far to the left both underflow, and their ratio does not.
-hazard: Record = Record(
+hazard: Record = composite(
     "normal_hazard",
-    Kind.ELEMENTWISE,
     lambda x: 2 / _ROOT_TWO_PI / special.erfcx(-x / math.sqrt(2)),
     lambda g, out, x: -g * out * (x + out),
+    definition=lambda x: np.exp(-x * x / 2) / _ROOT_TWO_PI / special.ndtr(x),
+    precise=lambda x: hazard.forward(x),
+    text="(φ/Φ)({0})",
+    latex=r"\frac{{\varphi}}{{\Phi}}({0})",
 )
 
 
@@ -58,8 +61,14 @@ ufunc(
 )
 ufunc(special.erf, lambda g, out, x: g * (2 / _ROOT_PI * np.exp(-x * x)))
 ufunc(special.erfc, lambda g, out, x: g * (-2 / _ROOT_PI * np.exp(-x * x)))
+ufunc(special.erfcx, lambda g, out, x: g * (2 * x * out - 2 / _ROOT_PI))
 ufunc(special.erfinv, lambda g, out, x: g * (_ROOT_PI / 2 * np.exp(out * out)))
-ufunc(special.ndtr, lambda g, out, x: g * (np.exp(-x * x / 2) / _ROOT_TWO_PI), latex=r"\Phi({0})")
+ufunc(
+    special.ndtr,
+    lambda g, out, x: g * (np.exp(-x * x / 2) / _ROOT_TWO_PI),
+    text="Φ({0})",
+    latex=r"\Phi({0})",
+)
 ufunc(special.ndtri, lambda g, out, p: g * (_ROOT_TWO_PI * np.exp(out * out / 2)))
 ufunc(special.log_ndtr, lambda g, out, x: g * hazard(x))
 ufunc(special.xlogy, lambda g, out, x, y: g * np.log(y), lambda g, out, x, y: g * _ratio(x, y))

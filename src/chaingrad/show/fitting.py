@@ -30,11 +30,12 @@ def usual_outline(scene: Scene, options: Options, notation: Notation | None = No
     """Unnamed steps are folded if there are many, and named ones to fold them into."""
     ancestry, unnamed = scene.ancestry, math.inf if options.only_named else 0
     if options.only_named is None:
-        others = ancestry.hidden_by(ancestry.folds(options.depth)) | ancestry.results.keys()
+        others = ancestry.hidden_by(ancestry.folds(options.depth, True)) | ancestry.results.keys()
         steps = [node for node in ancestry.nodes if not is_leaf(node) and node not in others]
         count = sum(ancestry.name(step) is None for step in steps)
         unnamed = _SHORT if _FEW_UNNAMED < count < len(steps) else 0
-    return Outline(ancestry, Folding(options.depth, options.max_nodes, unnamed), notation)
+    folding = Folding(options.depth, options.max_nodes, unnamed, options.only_named is not False)
+    return Outline(ancestry, folding, notation)
 
 
 def _outlines(scene: Scene, options: Options) -> Iterator[Outline]:

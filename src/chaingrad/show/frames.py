@@ -189,12 +189,15 @@ class Frames:
     def _mistake(self, mistake: Mistake) -> Frame:
         (finding, others, _, ends), edges = mistake, self._outline.between(*mistake.edge)
         lines = _code(*finding.quoted) + _plain(*filter(None, [finding.detail]))
-        is_step = ends and ends[0] in self._outline.regions and ends[0] in self._scene.arrived
-        if is_step and len(edges) == 1 and ends[1] in self._flows_from(ends[0]):
-            right = self._contribution(*ends)
+        nodes = (
+            [box.members[0] for box in edges[0] if len(box.members) == 1] if len(edges) == 1 else []
+        )
+        if nodes[1:] and nodes[0] in self._scene.arrived and nodes[1] in self._flows_from(nodes[0]):
+            right = self._contribution(*nodes)
             lines.append(right | {"text": f"This step should be {right['text']}"})
         elif edges:
-            lines += _plain("It goes wrong between {} and {}.".format(*map(self._name, ends)))
+            upper, lower = (self._outline.box_around(node).title or "…" for node in ends)
+            lines += _plain(f"It goes wrong between {upper} and {lower}.")
         elif not ends:
             lines += _plain("The step at which it goes wrong could not be shown.")
         lines += _plain(f"It also spoils {', '.join(x.name for x in others)}.") * bool(others)

@@ -16,6 +16,7 @@ from chaingrad.core.sites import is_users_frame
 from chaingrad.lifting.copying import attributes, is_plain_object
 from chaingrad.lifting.writable import Writable
 from chaingrad.nn.module import Module
+from chaingrad.show.helpers import Call
 
 _MOST_ITEMS, _MOST_VISITED = 64, 4000  # in one container, and in all
 _DEEP_STEPS = 1000  # after these, containers are searched only when their function returns
@@ -53,9 +54,8 @@ class Namer(Watcher):
 
     def __init__(self) -> None:
         self._found: dict[Node, tuple[tuple[int, bool], str]] = {}
-        self._running: dict[
-            FrameType, int
-        ] = {}  # outermost first, with the order of its first step
+        self.calls: list[Call] = []
+        self._running: dict[FrameType, Call] = {}  # outermost first
         self._steps = 0
         self._caller = sys._getframe(1)
 
@@ -69,16 +69,23 @@ class Namer(Watcher):
                 frames += [frame] * is_users_frame(frame)
                 frame = frame.f_back
             self._read(frames)
-            self._running = {x: self._running.get(x, result.order) for x in reversed(frames)}
+            self._running = {x: self._running.get(x) or self._begun(x) for x in reversed(frames)}
+            for call in self._running.values():
+                call.steps.append(result)
         return result
+
+    def _begun(self, frame: FrameType) -> Call:
+        held = held_in(dict(frame.f_locals), deep=False)
+        self.calls.append(Call(frame.f_code, {x for _, x, _ in held if isinstance(x, Node)}, []))
+        return self.calls[-1]
 
     def _read(self, still_running: Sequence[FrameType]) -> None:
         """A frame that is held keeps its variables after it returns."""
-        for depth, (frame, began) in enumerate(self._running.items()):
+        for depth, (frame, call) in enumerate(self._running.items()):
             deep = self._steps < _DEEP_STEPS or frame not in still_running
             for name, node, is_direct in held_in(dict(frame.f_locals), deep):
                 # A step that is older than the call was only passed to it.
-                if isinstance(node, Node) and (node.order >= began or node.is_state):
+                if isinstance(node, Node) and (node.order >= call.steps[0].order or node.is_state):
                     rank = depth, not is_direct
                     if node not in self._found or rank < self._found[node][0]:
                         self._found[node] = rank, name
@@ -102,7 +109,17 @@ def names_in_modules(
     called = {
         scope: getattr(scope.function, "__self__", None) for scope in scopes if scope.is_module
     }
-    modules = [x for _, x in known.values()] + [x for x in called.values() if isinstance(x, Module)]
+    modules = [x for x in called.values() if isinstance(x, Module)]
+    passed = {key for scope in called for key in scope.arguments or ()}
+    held = {id(x) for module in modules for x in module.named_state().values()}
+    if not all(
+        id(node) in held
+        for node in nodes
+        if node.is_state and node.requires_grad and id(node) not in passed
+    ):
+        modules += [
+            x for _, x in known.values()
+        ]  # some are used without their Module's being called
     present = {*nodes}
     paths = {id(x): (x, x.named_modules()[1:], x.named_state()) for x in modules}
     used = {

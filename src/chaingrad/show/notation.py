@@ -18,7 +18,7 @@ from chaingrad.core.structure import broadcast
 from chaingrad.core.value import constant
 from chaingrad.formulas import notation as sign
 from chaingrad.formulas.backward import gradients
-from chaingrad.formulas.forms import Form, inside, leaf, size_of, substituted, words
+from chaingrad.formulas.forms import Form, form, inside, leaf, size_of, substituted, words
 from chaingrad.formulas.lettering import SUBSCRIPTS
 from chaingrad.formulas.lines import numbered
 from chaingrad.formulas.sheet import NoFormula, new_sheet
@@ -26,7 +26,7 @@ from chaingrad.formulas.symbols import Dependence, symbol, variable
 from chaingrad.formulas.terms import next_atom
 from chaingrad.formulas.writing import Writer
 from chaingrad.show.spelling import spelled
-from chaingrad.show.steps import Ancestry, Region, is_own
+from chaingrad.show.steps import Ancestry, Helper, Region, is_own
 from chaingrad.tracing.tape import fingerprint
 
 _MOST_OPERATIONS = 14  # a longer formula explains nothing
@@ -163,10 +163,14 @@ class Notation:
 
         if (fold := folds.get(node)) is not None:
             call = Region(node, {step for step in inner if folds.get(step) is fold})
+            if isinstance(fold, Helper):
+                (given,) = map(operand, call.inputs)
+                marked = form("{0:9}" + fold.suffix, "{0}", "", given) if fold.suffix else given
+                return sign.call(fold.label, [marked])
             is_long = len(call.inner) > _MOST_OPERATIONS
             if fold.is_module or is_long or (len(call.inner) > 1 and fold.is_plain):
-                given = self.arguments(call, fold) if fold.is_module else self.inputs(call)
-                return sign.call(fold.label.partition("(")[0], list(map(operand, given)))
+                inputs = self.arguments(call, fold) if fold.is_module else self.inputs(call)
+                return sign.call(fold.label.partition("(")[0], list(map(operand, inputs)))
         return spelled(node, self.operands(node), operand)
 
     def local(self, region: Region, source: Node, above: Form | float) -> Form:

@@ -12,7 +12,7 @@ from chaingrad.core.indexing import part
 from chaingrad.core.node import Node
 from chaingrad.core.scopes import Scope
 from chaingrad.show.notation import Notation
-from chaingrad.show.steps import Ancestry, Region, is_leaf, is_own
+from chaingrad.show.steps import Ancestry, Helper, Region, is_leaf, is_own
 
 _MOST_COLUMNS = 12  # of a graph that had to be folded; more would not fit a slide
 MOST_LISTED = 24  # of the members of one box
@@ -37,6 +37,7 @@ class Folding(NamedTuple):
     depth: int | None  # how many levels of Modules are open; None for as many as `boxes` allows
     boxes: int  # with more, steps that are alike share a box, and then the middle is left out
     unnamed: float = 0  # how many steps with no name a box may take in
+    helpers: bool = False  # a call of the user's own function of one value is one step
     parameters: bool = False  # a box takes in those that it alone uses, if there are several
     alike: bool = False  # even if there are few boxes
 
@@ -82,6 +83,8 @@ class Outline:
         region, fold = self.regions[node], self.folds.get(node)
         if fold is not None and fold.is_module:
             return self.notation.arguments(region, fold)
+        if isinstance(fold, Helper):
+            return list(region.inputs)
         return self.notation.inputs(region)
 
     def parameters_in(self, node: Node) -> list[Node]:
@@ -126,7 +129,7 @@ class Outline:
 
     def _fold(self, depth: int | None) -> None:
         ancestry, self._depth = self.ancestry, depth
-        self.folds = folds = ancestry.folds(depth)
+        self.folds = folds = ancestry.folds(depth, self.folding.helpers)
         self.hidden = ancestry.hidden_by(folds)
         # A folded Module takes its parameters with it.
         self.absorbed = {
@@ -303,7 +306,8 @@ class Outline:
                 continue
             box.formula = str(self.notation.definition(self.regions[node], self.folds))
             chain = node.scope.chain() if node.scope and len(box.members) == 1 else []
-            box.modules = chain[: chain.index(fold)] if fold in chain else chain
+            chain = chain[: chain.index(fold)] if fold in chain else chain
+            box.modules = [scope for scope in chain if scope.is_module]
             self._add_arrays(box)
         for box in reversed(self.boxes):
             if not box.inputs and box.members and is_leaf(box.members[0]):

@@ -18,6 +18,7 @@ from chaingrad.functional.arguments import leaf_names
 from chaingrad.lifting.running import run_on_values
 from chaingrad.nests import take_apart, take_apart_each
 from chaingrad.nn.module import Module
+from chaingrad.show.helpers import helpers_among
 from chaingrad.show.names import Namer, held_in, names_in_modules
 from chaingrad.show.notation import Notation
 from chaingrad.show.steps import Ancestry, gradients_of
@@ -42,7 +43,7 @@ class Scene:
             given = grad_of(y := results[0])
             if given is not None and y.parents and y.size > 1 and np.any(given != 1):
                 self.seeds[y], self.is_weighted = given.copy(), True
-        self.ancestry.kept |= {*self.marks, *[x for each in self.mistakes for x in each.edge]}
+        self.ancestry.kept |= {*self.marks, *[x for each in self.mistakes for x in each.edge[1:]]}
 
     @cached_property
     def arrived(self) -> dict[Node, Any]:
@@ -96,6 +97,7 @@ def of_function(f: Callable[..., Any], args: Sequence[Any]) -> Scene:
     scene = Scene(Ancestry(results), runs_backward=True)
     scene.ancestry.arrays = {name: x for name, x in zip(called, leaves) if type(x) is np.ndarray}
     _name(scene.ancestry, namer.names() | names | keys)
+    scene.ancestry.helpers = helpers_among(namer.calls[1:], scene.ancestry)
     return scene
 
 
@@ -104,8 +106,8 @@ def of_report(report: Report) -> Scene:
     graph, mistakes = mistakes_in(report, namer)
     marks = {node: "wrong gradient" for each in mistakes for node in each.spoiled}
     scene = Scene(Ancestry([graph.output]), True, mistakes, marks, report.verdict)
-    names = namer.names()
-    _name(scene.ancestry, {graph.output: graph.title} | names)
+    _name(scene.ancestry, {graph.output: graph.title} | namer.names())
+    scene.ancestry.helpers = helpers_among(namer.calls[1:], scene.ancestry)
     return scene
 
 

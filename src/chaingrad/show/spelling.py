@@ -17,6 +17,7 @@ from chaingrad.formulas.forms import ATOM, PHRASE, PRODUCT, SUM, Form, escaped, 
 from chaingrad.formulas.lettering import in_latex
 from chaingrad.formulas.terms import exact
 from chaingrad.ops.products import affine
+from chaingrad.ops.selection import assign
 from chaingrad.tracing.simplify import Graph, simplify
 from chaingrad.tracing.spelling import spell_key
 from chaingrad.tracing.tape import Step, Tape
@@ -76,6 +77,15 @@ def _spelled(
         place = f"{' at ' * (op is scatter)}[{spell_key(key, lambda i: str(parts[i]))}]"
         text, latex = ("{0:9}" + escaped(each) for each in (place, in_latex(place)))
         return form(text, latex, "", first, binding=SUM if op is scatter else ATOM)
+    if op is assign:
+        place = escaped(f" with [{spell_key(settings['key'], lambda i: str(parts[i]))}] = ")
+        return form(
+            f"{{0:9}}{place}{{1}}",
+            f"{{0:9}}{escaped(in_latex(place))}{{1}}",
+            "",
+            *parts[:2],
+            binding=SUM,
+        )
     unsaid = {"shape", "keepdims", "bounds"}
     unsaid |= {"axis", "axes"} if len(shapes[0]) < 2 or not shape else set()
     said = {name: x for name, x in settings.items() if name not in unsaid and x is not False}

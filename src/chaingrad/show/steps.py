@@ -23,6 +23,14 @@ from chaingrad.core.node import Flows, Node, data_of
 from chaingrad.core.scopes import Scope
 
 
+class Helper(Scope):
+    """One call of a function of the user's. `suffix` is written after its one input."""
+
+    def __init__(self, name: str, suffix: str) -> None:
+        super().__init__(name, None, None, None)
+        self.suffix = suffix
+
+
 class Ancestry:
     """Every node behind some results, constants included, oldest first, and who uses each."""
 
@@ -32,6 +40,7 @@ class Ancestry:
         self.names: dict[Node, str] = {}  # in the place of their labels
         self.arrays: dict[str, Data] = {}  # plain ones that the caller has a name for
         self.unknown: set[Node] = set()  # a Module's plain arguments, of which only a shape is kept
+        self.helpers: dict[Node, Scope] = {}
         self.left_over: set[Node] = set()  # named by a variable that may be a loop's last turn
         self.users: dict[Node, list[Node]] = {result: [] for result in results}
         self.nodes = list(results)
@@ -59,7 +68,7 @@ class Ancestry:
         users = () if node.parents else self.users.get(node)
         return as_seen_by(users[:1], node) if users else data_of(node)
 
-    def folds(self, depth: int | None) -> dict[Node, Scope]:
+    def folds(self, depth: int | None, helpers: bool = False) -> dict[Node, Scope]:
         """For each node inside one, the composed function or too-deep Module that hides it."""
         by_scope: dict[Scope | None, Scope | None] = {None: None}
         for scope in {node.scope for node in self.nodes if node.scope is not None}:
@@ -68,7 +77,10 @@ class Ancestry:
             by_scope[scope] = next(
                 (s for level, s in chain if not s.is_module or level >= too_deep), None
             )
-        return {n: fold for n in self.nodes if n.parents and (fold := by_scope[n.scope])}
+        folds = {n: fold for n in self.nodes if n.parents and (fold := by_scope[n.scope])}
+        for node, helper in self.helpers.items() if helpers else ():
+            folds[node] = folds[node] if node in folds and folds[node].is_module else helper
+        return folds
 
     def hidden_by(self, folds: dict[Node, Scope]) -> set[Node]:
         """The folded nodes that nothing outside their fold uses."""

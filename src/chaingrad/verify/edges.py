@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from chaingrad.core.modes import DEFAULT, Watcher, in_mode
 from chaingrad.core.node import Node
 from chaingrad.verify.evidence import Point
 from chaingrad.verify.exact import Graph
+from chaingrad.verify.forms import weights_for
 from chaingrad.verify.nearby import points_near
 from chaingrad.verify.observing import Observation, TooLong
 from chaingrad.verify.quantities import Quantities
@@ -71,12 +72,14 @@ def _by_values(point: Point, finding: Finding) -> tuple[int, ...]:
         values = [value for statement in statements for value in statement.values]
     if not values or finding.cause in ("shape", "missing_sum", "swapped", "nonfinite"):
         return ()
+    if (layer := point.problem.layer) is not None:  # it is given the gradients of the results
+        results = point.problem.arguments.call(layer, point.leaves)
+        values += map(np.asarray, weights_for(results, point.problem.options.seed)[1])
     truth, spoiled = Quantities(graph), graph.nodes_of[name][-1]
 
     path = steps_between([graph.output], [spoiled]).nodes
     matches = [match for value in values for match in truth.matches(value)]
     right = {x.node for x in matches if x.is_gradient and x.is_whole and x.scale == 1}
-    upper = min(right.intersection(path) - {spoiled}, key=by_order, default=graph.output)
 
     def is_wrong_from(node: Node, value: Array) -> bool:
         """Whether the true pass gives the claim, once `value` is this node's gradient."""
@@ -84,9 +87,20 @@ def _by_values(point: Point, finding: Finding) -> tuple[int, ...]:
         change = gradients(steps_between([node], [spoiled]), {node: error[()]})[spoiled]
         return change is not None and point.claims_that(name, point.expected[name] + change)
 
-    below = [x for x in steps_between([upper], [spoiled]).nodes[1:] if x in truth.gradients]
+    below = [x for x in path[1:] if x in truth.gradients and x not in right]
     trials = ((node, value) for node in below for value in values if value.size == node.size)
     found = (node for node, x in itertools.islice(trials, _MOST_TRIALS) if is_wrong_from(node, x))
     lower = next(found, spoiled) if len(graph.nodes_of[name]) == 1 else spoiled
+    upper = min(right.intersection(_gates(graph.output, lower)), key=by_order, default=graph.output)
     place = {node: i for i, node in enumerate(graph.steps.nodes)}
     return (place[upper], place[lower]) if upper is not lower else ()
+
+
+def _gates(output: Node, node: Node) -> Iterator[Node]:
+    """The steps that every path from `node` to the output goes through."""
+    steps = steps_between([output], [node]).nodes
+    on_path, waiting = set(steps), {output}
+    for step in steps[:-1]:
+        if waiting == {step}:
+            yield step
+        waiting = (waiting - {step}) | on_path.intersection(step.parents)

@@ -2,7 +2,7 @@
 
 const byId = (id) => document.getElementById(id);
 const LEGIBLE = 14.3 / 13; // pixels per point, at which a box's text is 14 pixels or more
-const CLOSEST = 1.3;
+const [SMALLEST, CLOSEST] = [0.8, 1.3];
 const MARGIN = 8;
 const GAP = 56; // between boxes that were brought together, for an arrow and its label
 let svg, graph, places, whole; // the picture, the group that holds it, each box's place, and all of them
@@ -91,14 +91,15 @@ function beside(anchor, others, sides, isAcross, isBefore) {
 }
 
 // Shows a box and its neighbours legibly. If they are too far off it brings them near, and says where.
-function follow(id, others) {
+// That suits a star of edges around the box, and is the last resort for a chain.
+function follow(id, others, isStar) {
   const anchor = places.get(id);
   const boundsWith = (moved) => around([anchor, ...others.map((other) => moved.get(other) ?? places.get(other))]);
   const isBefore = !others.length || places.get(others[0]).x < anchor.x;
   const ways = [new Map()];
   for (const sides of [1, 2]) for (const isAcross of [true, false]) ways.push(beside(anchor, others, sides, isAcross, isBefore));
   const scales = ways.map((way) => scaleFor(boundsWith(way)));
-  const best = scales.findIndex((scale) => scale >= Math.min(LEGIBLE, Math.max(...scales)));
+  const best = scales.findIndex((scale) => scale >= Math.min(isStar ? LEGIBLE : SMALLEST, Math.max(...scales)));
   for (const [other, now] of ways[best]) {
     const home = places.get(other);
     byId(other).setAttribute("transform", `translate(${now.x - home.x} ${now.y - home.y})`);
@@ -106,7 +107,7 @@ function follow(id, others) {
   for (const node of svg.querySelectorAll(".node")) node.classList.toggle("near", node.id === id || others.includes(node.id));
   graph.classList.toggle("gathered", best > 0);
   if (scaleFor(whole) >= LEGIBLE) fit();
-  else look({ ...centre(boundsWith(ways[best])), scale: Math.max(Math.min(scales[best], 1.2), 0.8) });
+  else look({ ...centre(boundsWith(ways[best])), scale: Math.max(Math.min(scales[best], 1.2), SMALLEST) });
   return ways[best];
 }
 

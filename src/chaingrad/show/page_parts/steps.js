@@ -117,7 +117,8 @@ function aim() {
   const frame = framesInView()[current];
   clearFlows();
   if (!frame?.box) return fit();
-  drawFlows(frame, follow(frame.box, [...new Set(frame.edges.flat())].filter((id) => id !== frame.box)));
+  const others = [...new Set(frame.edges.flat())].filter((id) => id !== frame.box);
+  drawFlows(frame, follow(frame.box, others, frame.edges.every((ends) => ends.includes(frame.box))));
 }
 
 // The whole graph with every box in its own place, and the step's arrows on it.
