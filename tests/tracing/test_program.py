@@ -110,6 +110,29 @@ def test_a_program_cannot_cut_a_graph():
     equal(cg.trace(cg.grad(program), ONES)(3 * ONES), 6 * ONES)
 
 
+@pytest.mark.parametrize("finish", [lambda program: program, cg.Program.compile])
+def test_a_program_inside_another_follows_what_it_reads(finish):
+    w, settings = cg.Value(2.0), {"scale": 1.0}
+    inner = finish(cg.trace(lambda x: settings["scale"] * w * np.sum(x), ONES))
+    outer = cg.trace(lambda x: inner(x) + 10 * inner(ONES), ONES)
+    equal(outer(2 * ONES), 12 + 60)
+    w.data = 3.0
+    equal(outer(2 * ONES), 18 + 90)
+    settings["scale"] = 2.0
+    equal(outer(2 * ONES), 36 + 180)
+
+
+def test_an_object_that_answers_to_every_name():
+    class Settings:
+        __slots__ = ()
+
+        def __getattr__(self, name):
+            return 2.0
+
+    settings = Settings()
+    equal(cg.trace(lambda x: settings.scale * x, ONES)(ONES), 2 * ONES)
+
+
 def test_module_argument():
     gradient = cg.grad(lambda model, x: model(x).sum())
     program = cg.trace(gradient, nn.MLP([3, 2, 1], seed=0), ONES)

@@ -43,6 +43,8 @@ def _collector_paused() -> Iterator[None]:
 class Program:
     """A recorded function. Call it like the original, with the same shapes and dtypes."""
 
+    read_anew = ("_recording",)  # another program that calls this one watches `_f` instead
+
     def __init__(self, f: Callable[..., Any], args: Sequence[Any]) -> None:
         leaves, tree = take_apart_each(args)
         # Containers and Modules of its own, which the caller's later changes do not reach.

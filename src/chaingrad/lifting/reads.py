@@ -236,7 +236,7 @@ class Reads:
             self._holders.append(x)
         if type(x).__module__ != "builtins":
             self._visit_class(type(x))
-            self._unvisited.append(getattr(x, "__dict__", {}).get("__wrapped__"))
+            self._unvisited.append(_attributes(x).get("__wrapped__"))
             # A class's number may yet be hidden by one on the object.
             shared = [
                 name
@@ -245,7 +245,7 @@ class Reads:
                 if name[:2] != "__"
                 and (isinstance(item, MemberDescriptorType) or not is_foundation(kind))
             ]
-            names = {*getattr(x, "__dict__", ()), *shared}
+            names = {*_attributes(x), *shared}
             self._owners.append((x, names.difference(getattr(type(x), "read_anew", ()))))
             if is_module(x):
                 self._watch(operator.attrgetter("training"), x)
@@ -259,8 +259,13 @@ class Reads:
         elif isinstance(slot := getattr(type(owner), name, None), MemberDescriptorType):
             self._writers[len(self._entries)] = functools.partial(slot.__set__, owner)
             self._watch(lambda name: getattr(owner, name, None), name)
-        elif hasattr(owner, "__dict__"):
-            self._watch_name(vars(owner), name)
+        else:
+            self._watch_name(_attributes(owner), name)
+
+
+def _attributes(x: Any) -> dict[str, Any]:
+    found = getattr(x, "__dict__", None)  # a `__getattr__` may answer this with anything
+    return found if isinstance(found, dict) else {}
 
 
 def _items(container: Any) -> list[Any]:

@@ -111,7 +111,9 @@ FAMILIES: dict[str, Family] = {
         is_valid=lambda n, p: (n > 0) & (p > 0) & (p <= 1),
     ),
     "geom": Family(
-        lambda k, p: _trials(1, k - 1, p), _positive, is_valid=lambda p: (p > 0) & (p <= 1)
+        lambda k, p: np.log(p) + xlog1py(k - 1, -p),
+        _positive,
+        is_valid=lambda p: (p > 0) & (p <= 1),
     ),
 }
 _NAMES = {type(getattr(stats, name)): name for name in FAMILIES}
