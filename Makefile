@@ -17,6 +17,7 @@ check: $(VENV)/has-dev
 	$(BIN)/lint-imports
 
 docs: $(VENV)/has-dev
+	$(BIN)/python .ci/manual.py
 	$(BIN)/zensical build --clean --strict
 
 pictures: $(VENV)/has-dev

@@ -4,6 +4,7 @@ import copy
 import inspect
 import itertools
 import sys
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -158,6 +159,24 @@ def positional_names(f: Callable[..., Any], count: int) -> list[str]:
         parameters = []
     names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][:count]
     return names + [f"arg{i}" for i in range(len(names), count)]
+
+
+def leaf_names(parameters: Sequence[str], arguments: Tree) -> list[str]:
+    """From the keys that lead to each. One that is a name stands alone, if it is unique."""
+    paths = [[getattr(key, "name", key) for key in path] for path in arguments.paths()]
+    full = ["_".join(map(str, [parameters[at], *keys])) for at, *keys in paths]
+    short = [
+        "_".join(map(str, keys)) if keys and isinstance(keys[0], str) else name
+        for name, (_, *keys) in zip(full, paths)
+    ]
+    counts = Counter(short)
+    return [name if counts[name] == 1 else long for name, long in zip(short, full)]
+
+
+def with_keywords(values: Sequence[Any], keywords: Sequence[str]) -> tuple[Any, dict[str, Any]]:
+    """A call's args and kwargs, where the last of `values` go by these `keywords`."""
+    split = len(values) - len(keywords)
+    return values[:split], dict(zip(keywords, values[split:]))
 
 
 def flatten(tree: Any) -> tuple[Array, Callable[[Tensor], Any]]:

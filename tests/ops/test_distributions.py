@@ -77,7 +77,8 @@ def test_formulas_of_regressions():
     point = np.zeros(2), np.arange(6.0).reshape(3, 2), np.ones(3)
     assert str(cg.derive(poisson, *point)) == "∂poisson/∂beta = Xᵀ (exp(X beta) − y)"
     assert str(cg.derive(poisson, *point, order=2)) == "∂²poisson/∂beta² = Xᵀ diag(exp(X beta)) X"
-    assert "Φ(" in str(formula := cg.derive(probit, *point, order=2))
+    formula = cg.derive(probit, *point, order=2)
+    assert "Φ(" in str(formula)
     np.testing.assert_allclose(
         formula([1, -3], *point[1:]), cg.hessian(probit)([1, -3], *point[1:])
     )

@@ -2,8 +2,10 @@
 
 import linecache
 import re
+import shlex
 import subprocess
 import sys
+import tomllib
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,13 +21,24 @@ from tests.requiring import require
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
-BLOCK = re.compile(r"```(\w+)\n(.*?)```\n(?:```text\n(.*?)```\n)?", re.DOTALL)
+BLOCK = re.compile(r"```(\w+)\n(.*?)```\n(?:```(?:text|math)\n(.*?)```\n)?", re.DOTALL)
 
 
 def run_block(code, namespace):
     name = f"block{len(linecache.cache)}/homework.py"  # reports quote the source
     linecache.cache[name] = (len(code), None, code.splitlines(True), name)
     exec(compile(code, name, "exec"), namespace)
+
+
+def rehearse(command):
+    """A dry run, since these commands set up environments. `.ci/run` runs them for real."""
+    if command[0] == "make":
+        subprocess.run([*command, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
+        return
+    assert command[:2] == ["pip", "install"]
+    extras = re.fullmatch(r"\.\[(.+)\]", command[2])[1].split(",")
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    assert set(extras) <= project["optional-dependencies"].keys()
 
 
 def without_rounding(text):
@@ -38,11 +51,9 @@ def without_rounding(text):
 def test_code_blocks(page, capsys):
     namespace = {}
     for language, code, output in BLOCK.findall(page.read_text("utf-8")):
-        if language == "sh":  # these set up environments, so CI runs them around the tests
-            for command in re.findall(r"^(\w+ \w+)", code, re.MULTILINE):
-                assert any(
-                    command in script.read_text("utf-8") for script in (ROOT / ".ci").glob("[rc]*")
-                )
+        if language == "sh":
+            for line in code.splitlines():
+                rehearse(shlex.split(line, comments=True))
             continue
         assert language == "python"
         if "import torch" in code:

@@ -184,7 +184,7 @@ def test_a_failed_save_keeps_the_old_file(monkeypatch):
     ("call", "words"),
     [
         (lambda: cg.draw(cg.Value(1)).save("a.jpg"), r"\.svg"), (lambda: cg.draw(np.ones(2)), "ndarray"),
-        (lambda: cg.draw(nn.Dropout(0.1)), r"model\(x\)"), (lambda: cg.draw(cg.Value(1), depth=-1), "depth"),
+        (lambda: cg.draw(nn.Dropout(0.1)), r"model, x"), (lambda: cg.draw(cg.Value(1), depth=-1), "depth"),
         (lambda: cg.draw(cg.Value(1), max_nodes=10**6), "at most"), (lambda: cg.draw(cg.Value(1), report=1), "report"),
         (lambda: cg.draw(cg.Value(1), direction="up"), "TB"), (lambda: cg.draw(cg.Value(1), cg.Value(2)), "in a list"),
         (lambda: cg.draw(lambda x: 3, 1.0), "only if one of its inputs"), (lambda: cg.draw([]), "list"),

@@ -57,6 +57,15 @@ def test_arrays_get_a_line_per_step():
     ]
 
 
+def test_an_op_that_is_typeset_as_its_input_keeps_its_rule():
+    reverse = cg.Op("reverse", lambda x: x, lambda g, out, x: -g, latex="{0}")
+    w = cg.Value([2.0, 1.0], name="w")
+    E = cg.named(np.sum(cg.named(reverse(w), "a") ** 2), "E")
+    assert cg.explain(E, w).steps[-1].formula == "−∂E/∂a"
+    formula = cg.derive(lambda w: np.sum(reverse(w) ** 2), np.ones(2))
+    assert formula([2, 1]).tolist() == [-4, -2]
+
+
 @settings(max_examples=60)
 @given(random_graphs(), st.sampled_from([(), (2,)]), st.booleans())
 def test_value_equals_grad(f, shape, named):

@@ -210,7 +210,7 @@ def test_the_faulty_one_of_several_paths_is_marked():
         return out, (i, f, c, out)
 
     def backward(dout, cache):
-        i, f, c, out = cache
+        i, f, _, out = cache
         di = 2 * dout * i
         df = dout * out
         return np.hstack([di * i * (1 - i), df * f * (1 - f)])

@@ -98,7 +98,7 @@ greater_equal = _operator("greater_equal", ">=", operator.ge, None, None)
 equal = _operator("equal", "==", operator.eq, None, None)
 not_equal = _operator("not_equal", "!=", operator.ne, None, None)
 
-identity = Record("identity", Kind.REARRANGEMENT, lambda x: x, passes, latex="{0}")
+identity = Record("identity", Kind.REARRANGEMENT, lambda x: x, passes, unwritten=True)
 stop = Record("stop_gradient", Kind.REARRANGEMENT, identity.forward, None)
 where: Record = Record(
     "where",

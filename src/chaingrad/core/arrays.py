@@ -110,6 +110,11 @@ def identical(a: Array, b: Array) -> bool:
     return bool((a.view(f"u{a.itemsize}") == b.view(f"u{a.itemsize}")).all())
 
 
+def is_float(x: object) -> bool:
+    """Whether it is NumPy's, and holds floats."""
+    return isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f"
+
+
 def has_nan(data: Data) -> bool:
     """Whether any element is NaN, without allocating."""
     if type(data) is np.ndarray:

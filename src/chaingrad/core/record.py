@@ -53,7 +53,7 @@ class Record:
 
     __slots__ = (
         "definition", "forward", "kind", "latex", "name", "precise", "rules", "selects", "symbol",
-        "text", "trailing", "variadic",
+        "text", "trailing", "unwritten", "variadic",
     )  # fmt: skip
 
     def __init__(
@@ -70,12 +70,13 @@ class Record:
         symbol: str | None = None,  # Python's operator for it
         text: str | None = None,  # how a formula writes it, with {0} and {1} for the operands
         latex: str | None = None,
+        unwritten: bool = False,  # a formula leaves it out, as it does a cast or a check
     ) -> None:
         self.name, self.kind, self.forward, self.rules = name, kind, forward, rules
         self.definition = (definition or forward) if kind is Kind.COMPOSITE else None
         self.precise = precise or self.definition
         self.variadic, self.trailing, self.selects = variadic, trailing, selects
-        self.symbol, self.text, self.latex = symbol, text, latex
+        self.symbol, self.text, self.latex, self.unwritten = symbol, text, latex, unwritten
 
     def __call__(self, *inputs: Tensor, **settings: object) -> Tensor:
         leader = None

@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FrameType
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,9 +31,6 @@ _OTHER_LIBRARIES = (
     "dataclasses",
 )
 _CALLERS_KEPT = 4
-_MOST_FIELDS = 64
-
-T = TypeVar("T")
 
 
 class Site(NamedTuple):
@@ -69,43 +66,18 @@ def raised_by_library(error: BaseException) -> bool:
     return not is_users_frame([frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1])
 
 
-def user_sites() -> tuple[Site, ...]:
-    """The user's innermost frames."""
-    sites: list[Site] = []
+def users_frames(until: Callable[[FrameType], bool] | None = None) -> Iterator[FrameType]:
+    """Those of the running code that are the user's, innermost first."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and len(sites) < _CALLERS_KEPT:
+    while frame is not None and not (until and until(frame)):
         if is_users_frame(frame):
-            sites.append(Site(frame.f_code, frame.f_lineno, frame.f_lasti))
+            yield frame
         frame = frame.f_back
-    return tuple(sites)
 
 
-def variables_in_reach(kind: type[T]) -> Iterator[tuple[int, str, T]]:
-    """What the running code of the user's calls things of a `kind`, with a rank for each name.
-
-    An outer function's name ranks before a helper's, and a variable before an attribute or a key.
-    """
-    frames = []
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code is not call_apart.__code__:
-        frames += [frame] * is_users_frame(frame)
-        frame = frame.f_back
-    for depth, frame in enumerate(reversed(frames)):
-        read: dict[str, Any] = {name: frame.f_globals.get(name) for name in frame.f_code.co_names}
-        for name, item in (read | dict(frame.f_locals)).items():
-            if issubclass(type(item), kind):
-                yield 2 * depth, name, item
-                continue
-            fields = vars(item) if name == "self" and hasattr(item, "__dict__") else item
-            if type(fields) is dict and len(fields) <= _MOST_FIELDS:
-                for key, field in list(fields.items()):
-                    if issubclass(type(field), kind) and type(key) is str:
-                        yield 2 * depth + 1, key, field
-
-
-def call_apart(f: Callable[..., T], *args: Any) -> T:
-    """`f(*args)`, with the callers' variables out of reach."""
-    return f(*args)
+def user_sites() -> tuple[Site, ...]:
+    frames = itertools.islice(users_frames(), _CALLERS_KEPT)
+    return tuple([Site(frame.f_code, frame.f_lineno, frame.f_lasti) for frame in frames])
 
 
 class SiteWatcher(Watcher):

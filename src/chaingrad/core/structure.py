@@ -72,7 +72,7 @@ sum_rows = Record(
 )
 # These two have nothing to undo: the engine sums over broadcast axes and casts.
 broadcast: Record = Record(
-    "broadcast", Kind.REARRANGEMENT, _broadcast, lambda g, out, x, shape: g, latex="{0}"
+    "broadcast", Kind.REARRANGEMENT, _broadcast, lambda g, out, x, shape: g, unwritten=True
 )
 astype = Record(
     "astype",
@@ -80,7 +80,7 @@ astype = Record(
     lambda x, dtype: np.asarray(x, dtype)[()],
     lambda g, out, x, dtype: g,
     selects=True,
-    latex="{0}",
+    unwritten=True,
 )
 reshape: Record = Record(
     "reshape",

@@ -7,7 +7,6 @@ import numpy as np
 
 from chaingrad.core.following import CannotFollow
 from chaingrad.core.modes import DEFAULT, in_mode
-from chaingrad.core.sites import call_apart
 from chaingrad.formulas import notation
 from chaingrad.formulas.backward import gradients, layers, without_vector
 from chaingrad.formulas.code import Code
@@ -16,6 +15,7 @@ from chaingrad.formulas.forms import PHRASE, Form, form, inside, leaf, written
 from chaingrad.formulas.formula import Formula, libraries
 from chaingrad.formulas.library import OnSymbols, library
 from chaingrad.formulas.lines import told_apart
+from chaingrad.formulas.naming import call_apart
 from chaingrad.formulas.products import sealed
 from chaingrad.formulas.sheet import MOST_STEPS, SHEET, NoFormula, new_sheet
 from chaingrad.formulas.signature import Signature
@@ -236,7 +236,9 @@ class _Derivation:
         for count, (step, g) in enumerate(self._deltas[::-1], 1):
             of = wishes.get(writer.part(step))
             name = (
-                leaf(f"δ{of}", rf"\delta_{{{written(of, 'latex')}}}") if of else leaf(f"δ{count}")
+                leaf(f"δ{of}", rf"\delta_{{{written(of, 'latex')}}}", kind="delta")
+                if of
+                else leaf(f"δ{count}", kind="delta")
             )
             wishes[part := writer.part(sealed(g))] = name
             writer.whole.add(part)

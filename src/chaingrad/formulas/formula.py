@@ -50,7 +50,7 @@ class Formula:
         if where := definitions(self._names):
             rows += [(None, _WHERE), *where]
         self._rows = rows
-        self._users = {x for x in self._names.values() if x.kind == "name" and x.text[0] != "δ"}
+        self._users = {x for x in self._names.values() if x.kind == "name"}
         self._text, self.latex = (
             laid_out(rows, language, self._names) for language in ("text", "latex")
         )

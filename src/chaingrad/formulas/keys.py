@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from chaingrad.formulas import notation as sign
 from chaingrad.formulas.forms import Form, form
 from chaingrad.formulas.layout import Placed
+from chaingrad.formulas.lettering import SUBSCRIPTS
 from chaingrad.formulas.matrices import Shortcut
 from chaingrad.formulas.sheet import SHEET
 from chaingrad.formulas.terms import ZERO, Atom, Axes, Factor, Role, Sum
 
 _MOST_CLASSES = 256  # beyond which an identity matrix is too large to take one-hot rows from
-_DIGITS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 class Keys:
@@ -33,7 +33,10 @@ class Keys:
         if SHEET.get().example(atom.gives[0]) > _MOST_CLASSES:
             source = "1.0 * (np.expand_dims(np.arange({1})[{0}], -1) == np.arange({1}))"
         if type(place := atom.args[0].number) is int and place >= 0:
-            text, latex = f"e{place}".translate(_DIGITS), rf"\mathbf{{{{e}}}}_{{{{{place}}}}}"
+            text, latex = (
+                "e" + str(place).translate(SUBSCRIPTS),
+                rf"\mathbf{{{{e}}}}_{{{{{place}}}}}",
+            )
             return form(text, latex, source, self._key(atom), n)
         latex = r"\operatorname{{onehot}}\left({0}\right)"
         return form("onehot({0})", latex, source, self._key(atom), n)

@@ -93,7 +93,9 @@ def arranged(part: Placed, layout: Layout, whole: Container[Form], exactly: bool
 def _permuted(x: Form, order: Sequence[int]) -> Form:
     axes = tuple(order)
     latex = rf"\operatorname{{{{transpose}}}}\left({{0}}, {axes}\right)"
-    return form(f"transpose({{0}}, {axes})", latex, f"np.transpose({{0}}, {axes})", x)
+    return form(
+        f"transpose({{0}}, {axes})", latex, f"np.transpose({{0}}, {axes})", x, kind="permuted"
+    )
 
 
 def spread(
@@ -105,7 +107,7 @@ def spread(
     """
     result, labels = arranged(part, layout, whole), labels_of(layout)
     if len(part.labels) in (0, len(labels)):
-        return None if result.form.text.startswith("transpose(") else result
+        return None if result.form.kind == "permuted" else result
     if is_beside_matrix and not result.form.parts:
         return result
     if len(labels) > 2:

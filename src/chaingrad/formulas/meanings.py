@@ -151,7 +151,7 @@ _NAMED = (activations.rectifier, activations.gaussian_unit)
 
 @means(Kind.ELEMENTWISE, *_ALGEBRA, *_NAMED)
 def _elementwise(op: Record, *xs: Symbol, **settings: Any) -> Any:
-    if op.latex == "{0}" and not settings:
+    if op.unwritten and not settings:
         return _unchanged(op, *xs)
     if op in _ON_MASKS and all(x.dtype is BOOL for x in xs):
         return _ON_MASKS[op](*xs)
@@ -188,7 +188,7 @@ def _stop(op: Record, x: Symbol) -> Result:
 
 @means(Kind.COMPOSITE)
 def _composite(op: Record, *xs: Symbol, **settings: Any) -> Any:
-    return _unchanged(op, *xs) if op.latex == "{0}" else op.definition(*xs, **settings)  # type: ignore[misc]
+    return _unchanged(op, *xs) if op.unwritten else op.definition(*xs, **settings)  # type: ignore[misc]
 
 
 def _unchanged(op: Record, x: Symbol, *unused: Symbol) -> Any:
@@ -370,7 +370,7 @@ def _scan(op: Record, x: Symbol) -> Result:
 @means(Kind.KERNEL, Kind.CONTRACTION, Kind.REARRANGEMENT, Kind.SCATTER, Kind.OPAQUE)
 def opaque(op: Record, *xs: Symbol, **settings: Any) -> Any:
     """Its result has sizes of its own, until they meet others."""
-    if op.latex == "{0}" or op is records.identity:
+    if op.unwritten:
         return _unchanged(op, *xs)
     options = _options(settings)
     with np.errstate(all="ignore"):

@@ -12,7 +12,7 @@ from chaingrad.functional.arguments import is_live
 from chaingrad.functional.linearization import Argnums, argument_positions
 from chaingrad.lifting.objects import Parts, as_parts
 from chaingrad.lifting.origins import package_of
-from chaingrad.nests import Tree, positional_names, take_apart_each
+from chaingrad.nests import Tree, leaf_names, positional_names, take_apart_each
 
 
 class Signature:
@@ -33,7 +33,7 @@ class Signature:
         self._parameters = parameters or positional_names(f, len(args))
         self._live = [i for i, x in enumerate(leaves) if is_live(x)]
         paths = tree.paths()
-        self._labels = _labels(self._parameters, paths)
+        self._labels = leaf_names(self._parameters, tree)
         self.names: list[Form] = [leaf(self._labels[i]) for i in self._live]
         self.examples = [as_operand(data_of(leaves[i]), self._labels[i]) for i in self._live]
         self._kinds = [(np.shape(x), np.result_type(x).kind) for x in self.examples]
@@ -122,17 +122,6 @@ class Signature:
 
 def _is_container(tree: Tree) -> bool:
     return tree.kind not in ("leaf", "numbers")
-
-
-def _labels(parameters: Sequence[str], paths: Sequence[tuple[Any, ...]]) -> list[str]:
-    """A key that is a name stands alone, unless two would then be alike."""
-    paths = [tuple([getattr(key, "name", key) for key in path]) for path in paths]
-    full = ["_".join(map(str, [parameters[at], *keys])) for at, *keys in paths]
-    short = [
-        "_".join(map(str, keys)) if keys and isinstance(keys[0], str) else name
-        for name, (_, *keys) in zip(full, paths)
-    ]
-    return [name if short.count(name) == 1 else long for name, long in zip(short, full)]
 
 
 def _key(tree: Tree, i: int) -> str | None:

@@ -22,10 +22,11 @@ from chaingrad.core.following import CannotFollow
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node, data_of
 from chaingrad.core.record import Kind, Record, StandIn
-from chaingrad.core.sites import is_users_frame, variables_in_reach
+from chaingrad.core.sites import is_users_frame
 from chaingrad.core.surface import Surface
 from chaingrad.formulas.forms import Form, form, leaf
 from chaingrad.formulas.identities import compared, negated, truth
+from chaingrad.formulas.naming import variables_in_reach
 from chaingrad.formulas.products import delta, sealed
 from chaingrad.formulas.sheet import SHEET, NoFormula
 from chaingrad.formulas.terms import Role, Sum, applied, constant, exact

@@ -9,7 +9,7 @@ import numpy as np
 
 from chaingrad.core.arrays import as_operand
 from chaingrad.core.node import Node, data_of
-from chaingrad.nests import LEAF, Tree, is_module, positional_names
+from chaingrad.nests import LEAF, Tree, is_module
 
 Reader = Callable[[Any], Sequence[Any]]
 
@@ -122,13 +122,3 @@ def builder(tree: Tree) -> Callable[[Sequence[Any]], Any]:
         return opening + "".join([f"{item}, " for item in items]) + closing
 
     return eval(f"lambda leaves: {spelled(tree)}", {"keys": keys})  # type: ignore[no-any-return]
-
-
-def leaf_names(f: Callable[..., Any], arguments: Tree) -> list[str]:
-    """A name for each leaf, from `f`'s signature and the keys that lead to the leaf."""
-    parameters = positional_names(f, len(arguments.children))
-    names = []
-    for position, *keys in arguments.paths():
-        prefix = [] if keys and isinstance(keys[0], str) else [parameters[position]]
-        names.append("_".join(map(str, [*prefix, *keys])))
-    return names

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import Tensor, as_operand, has_nan
+from chaingrad.core.arrays import Tensor, as_operand, has_nan, is_float
 from chaingrad.core.node import Node, data_of
 from chaingrad.core.record import StandIn
 from chaingrad.core.value import Value
@@ -14,7 +14,7 @@ from chaingrad.functional.derivatives import named_like
 from chaingrad.functional.linearization import stack_scalars
 from chaingrad.lifting.reads import Reads
 from chaingrad.lifting.running import run_on_values, without_dropped_run
-from chaingrad.nests import Tree, take_apart
+from chaingrad.nests import Tree, take_apart, with_keywords
 from chaingrad.ops.composing import tensor
 from chaingrad.tracing.batching import Batched, whole
 from chaingrad.tracing.tape import Tape, tape_of
@@ -102,10 +102,10 @@ class _Call:
         given, args = dict(zip(self._mapped, examples)), list(self._args)
         for position, (tree, leaves) in self._trees.items():
             args[position] = tree.build([given.get((position, i), x) for i, x in enumerate(leaves)])
-        split = len(args) - len(self._keywords)
-        kwargs = dict(zip(self._keywords, args[split:]))
         values = [x for x in examples if isinstance(x, Node)]
-        return take_apart(stack_scalars(run_on_values(self._f, args[:split], kwargs, values)))
+        return take_apart(
+            stack_scalars(run_on_values(self._f, *with_keywords(args, self._keywords), values))
+        )
 
     def one_by_one(self) -> tuple[list[Any], Tree]:
         runs = [self._run([x[i].copy() for x in self._mapped.values()]) for i in range(self.count)]
@@ -157,7 +157,7 @@ class _Call:
             with np.errstate(all="ignore") if tape.has_backward_pass else contextlib.nullcontext():
                 results = tape.replayed(inputs)
             arrays = [data_of(x.whole if type(x) is Batched else x) for x in results]
-            if not tape.has_backward_pass or not any(has_nan(x) for x in arrays if _is_float(x)):
+            if not tape.has_backward_pass or not any(has_nan(x) for x in arrays if is_float(x)):
                 return results
         with np.errstate(all="ignore"):
             return tape.guarded().replayed(inputs)
@@ -170,10 +170,6 @@ class _Call:
                 results[i] = Batched(x.whole.copy()) if id(x.whole) in seen else x
                 seen.add(id(x.whole))
         return results
-
-
-def _is_float(x: Any) -> bool:
-    return isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f"
 
 
 def _stacked(column: Sequence[Any]) -> Any:

@@ -12,10 +12,10 @@ import numpy as np
 from chaingrad.core.following import RUNS, run_of
 from chaingrad.core.modes import DEFAULT, MODE
 from chaingrad.core.node import Node, data_of
-from chaingrad.functional.arguments import as_input, builder, conformed, is_live, leaf_names, reader
+from chaingrad.functional.arguments import as_input, builder, conformed, is_live, reader
 from chaingrad.lifting.reads import Reads
 from chaingrad.lifting.running import run_on, run_on_values, without_dropped_run
-from chaingrad.nests import take_apart, take_apart_each
+from chaingrad.nests import leaf_names, positional_names, take_apart, take_apart_each
 from chaingrad.tracing.runner import Runner
 from chaingrad.tracing.tape import Tape, tape_of
 
@@ -49,7 +49,7 @@ class Program:
         leaves, tree = take_apart_each(args)
         # Containers and Modules of its own, which the caller's later changes do not reach.
         self._f, self._tree = f, tree.detached(leaves)
-        self._names = leaf_names(f, tree)
+        self._names = leaf_names(positional_names(f, len(args)), tree)
         self._examples = [as_input(leaf) if is_live(leaf) else leaf for leaf in leaves]
         self._live = [i for i, leaf in enumerate(leaves) if is_live(leaf)]
         self._kinds = _kinds(self._examples) if len(self._live) == len(leaves) else None

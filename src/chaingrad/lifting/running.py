@@ -154,17 +154,12 @@ def _code_of(f: Any) -> list[object]:
             return (
                 [] if package_of(f) == "chaingrad" else [type(f) if hasattr(f, "__dict__") else f]
             )
-    if f.__globals__.get("__package__", None) in _OWN_PACKAGES:
+    if f.__globals__.get("__name__", "").startswith("chaingrad."):
         return []
     if f.__closure__ is None:
         return [f.__code__]
     inner = [x for x in map(contents_of, f.__closure__) if type(x) is FunctionType]
     return [f.__code__, *[x.__code__ for x in inner]]
-
-
-_OWN_PACKAGES = {
-    f"chaingrad.{name}" for name in ("core", "formulas", "functional", "nn", "ops", "verify")
-}
 
 
 def _remember(key: tuple[int, ...], twin: bool, code: object) -> None:

@@ -75,7 +75,7 @@ class Check(Record):
                 raise error(x, **settings)
             return x
 
-        super().__init__(name, Kind.REARRANGEMENT, checked, passes, latex="{0}")
+        super().__init__(name, Kind.REARRANGEMENT, checked, passes, unwritten=True)
         self.holds = holds
 
 

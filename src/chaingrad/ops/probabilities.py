@@ -107,7 +107,7 @@ balance = composite(
     lambda g, out, flow, dominant: where(dominant, 0, g - _sum(where(dominant, g, 0))),
     None,
     definition=lambda flow, dominant: where(dominant, -_sum(where(dominant, 0, flow)), flow),
-    latex="{0}",
+    unwritten=True,
     trailing=1,
 )
 tie_infinities = composite(
@@ -117,7 +117,7 @@ tie_infinities = composite(
     None,
     definition=_tie_infinities,
     trailing=1,
-    latex="{0}",
+    unwritten=True,
 )
 normalized: Record = composite(
     "softmax",

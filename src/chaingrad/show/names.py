@@ -12,7 +12,7 @@ from chaingrad.core.arrays import Settings, Tensor
 from chaingrad.core.modes import Watcher
 from chaingrad.core.node import Node
 from chaingrad.core.record import Record
-from chaingrad.core.sites import is_users_frame
+from chaingrad.core.sites import users_frames
 from chaingrad.lifting.copying import attributes, is_plain_object
 from chaingrad.lifting.writable import Writable
 from chaingrad.nn.module import Module
@@ -64,10 +64,7 @@ class Namer(Watcher):
     ) -> Tensor:
         if isinstance(result, Node):
             self._steps += 1
-            frames, frame = [], sys._getframe(1)
-            while frame is not self._caller and frame.f_back is not None:
-                frames += [frame] * is_users_frame(frame)
-                frame = frame.f_back
+            frames = list(users_frames(lambda frame: frame is self._caller))
             self._read(frames)
             self._running = {x: self._running.get(x) or self._begun(x) for x in reversed(frames)}
             for call in self._running.values():

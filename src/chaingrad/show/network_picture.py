@@ -132,7 +132,7 @@ def _columns(model: Module) -> list[Column]:
     if not columns:
         raise TypeError(
             "Only a Perceptron, a layer with weights or a Sequential that has one is drawn as "
-            "neurons. For any Module, cg.draw(model(x)) draws what it computes."
+            "neurons. For any Module, cg.draw(model, x) draws what it computes."
         )
     return columns
 

@@ -1,6 +1,5 @@
 """What there is to draw: a graph, its names and its gradients, from whatever `draw` was given."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,11 +11,10 @@ from chaingrad.core.arrays import Data
 from chaingrad.core.expansion import unwrapped
 from chaingrad.core.modes import Mode, in_mode
 from chaingrad.core.node import Node, grad_of
-from chaingrad.core.sites import is_users_frame
+from chaingrad.core.sites import users_frames
 from chaingrad.core.value import Value
-from chaingrad.functional.arguments import leaf_names
 from chaingrad.lifting.running import run_on_values
-from chaingrad.nests import take_apart, take_apart_each
+from chaingrad.nests import leaf_names, positional_names, take_apart, take_apart_each
 from chaingrad.nn.module import Module
 from chaingrad.show.helpers import helpers_among
 from chaingrad.show.names import Namer, held_in, names_in_modules
@@ -80,7 +78,9 @@ def of_function(f: Callable[..., Any], args: Sequence[Any]) -> Scene:
     ]
     if not any(is_float) and not isinstance(f, Module):
         is_float = [path[0] == 0 for path in paths]
-    called = leaf_names(f.forward if isinstance(f, Module) else f, tree)
+    called = leaf_names(
+        positional_names(f.forward if isinstance(f, Module) else f, len(args)), tree
+    )
     names = {
         x: name
         for x, name, held in zip(leaves, called, tree.in_modules())
@@ -127,11 +127,9 @@ def _results(subject: Any) -> tuple[list[Node], dict[Node, str]]:
 
 def _name(ancestry: Ancestry, names: Mapping[Node, str]) -> None:
     """A label comes first, then a parameter's place, `names`, and what the caller calls it."""
-    frame = sys._getframe(1)
-    while frame.f_back is not None and not is_users_frame(frame):
-        frame = frame.f_back
+    frame = next(users_frames(), None)
     modules, callers = dict[int, tuple[str, Module]](), dict[Node, tuple[str, bool]]()
-    for variables in (frame.f_locals, frame.f_globals):
+    for variables in (frame.f_locals, frame.f_globals) if frame else ():
         for name, item, is_direct in held_in(dict(variables)):
             if isinstance(item, Module):
                 modules.setdefault(id(item), (name, item))

@@ -36,8 +36,8 @@ def spelled(step: Any, inputs: Sequence[Any], operand: Callable[[Any], Form]) ->
         return words(str(x.tolist()) if x.size <= 4 else "mask" if x.dtype == bool else "indices")
 
     op = step.op
-    has_notation = op.symbol or op.text or op.latex or op is affine or op.name in _VOCABULARY
-    if op.definition is None or has_notation:
+    has_notation = op.unwritten or op.symbol or op.text or op.latex or op is affine
+    if op.definition is None or has_notation or op.name in _VOCABULARY:
         shapes = [getattr(x, "shape", ()) for x in inputs]
         return _spelled(op, list(map(written, inputs)), shapes, step.settings, step.shape)
     symbolic = [x for x in inputs if isinstance(x, Node | Step)]
@@ -63,7 +63,7 @@ def _spelled(
     op: Record, parts: list[Form], shapes: list[Shape], settings: Settings, shape: Shape
 ) -> Form:
     first = parts[0]
-    if op.latex == "{0}" or (op is reshape and _squeezed(shapes[0]) == _squeezed(shape)):
+    if op.unwritten or (op is reshape and _squeezed(shapes[0]) == _squeezed(shape)):
         return first
     if op is affine:
         return sign.sum_of([_operator(records.matmul, parts[:2], shapes), parts[2]])

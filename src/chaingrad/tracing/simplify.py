@@ -8,7 +8,7 @@ import numpy as np
 from chaingrad.core.arithmetic import gate, identity, multiply, negative
 from chaingrad.core.record import Record
 from chaingrad.core.structure import astype, broadcast, reshape
-from chaingrad.tracing.tape import Step, fingerprint
+from chaingrad.tracing.tape import Step, fingerprint, needed_for
 
 
 class Graph(NamedTuple):
@@ -65,11 +65,7 @@ def simplify(graph: Graph) -> Graph:
         simpler[step] = result
 
     results = list(map(resolve, graph.results))
-    needed = {item for item in results if type(item) is Step}
-    for step in reversed(shared.values()):
-        if step in needed:
-            needed.update([item for item in step.inputs if type(item) is Step])
-    return Graph(graph.inputs, [step for step in shared.values() if step in needed], results)
+    return Graph(graph.inputs, needed_for(results, list(shared.values())), results)
 
 
 def _rewrite(op: Record, inputs: list[Any], step: Step) -> tuple[Record, list[Any]]:

@@ -36,10 +36,10 @@ from chaingrad.tracing.state import State
 from chaingrad.tracing.traced import Traced
 
 # Where a gradient enters a backward pass, and where it leaves it.
-enter = Record("enter", Kind.REARRANGEMENT, identity.forward, passes, latex="{0}")
-leave = Record("leave", Kind.REARRANGEMENT, identity.forward, passes, latex="{0}")
+enter = Record("enter", Kind.REARRANGEMENT, identity.forward, passes, unwritten=True)
+leave = Record("leave", Kind.REARRANGEMENT, identity.forward, passes, unwritten=True)
 # A leaf as it was when a step read it.
-earlier = Record("earlier", Kind.ELEMENTWISE, lambda now, then: then, passes, None, latex="{0}")
+earlier = Record("earlier", Kind.ELEMENTWISE, lambda now, then: then, passes, None, unwritten=True)
 
 Place = tuple[Hashable, ...]  # the id of what is written to, and which part of it
 
@@ -77,6 +77,14 @@ class Step:
     def examples(self) -> list[Data]:
         """Its operands in the recorded run."""
         return [x.example if type(x) is Step else x for x in self.inputs]
+
+
+def needed_for(results: Sequence[Any], steps: Sequence[Step]) -> list[Step]:
+    needed = {x for x in results if type(x) is Step}
+    for step in reversed(steps):
+        if step in needed:
+            needed.update([x for x in step.inputs if type(x) is Step])
+    return [step for step in steps if step in needed]
 
 
 class Tape(Watcher):
@@ -233,20 +241,16 @@ class Tape(Watcher):
     ) -> list[Any]:
         """Its results from other inputs, which may be any stand-ins."""
         values: dict[Step, Any] = dict(zip(self.inputs, inputs))
-        needed = {x for x in self.results if type(x) is Step}
-        for step in reversed(self.steps):
-            if step in needed:
-                needed.update([x for x in step.inputs if type(x) is Step])
 
         def value_of(x: Any) -> Any:
             return values.get(x, x.example) if type(x) is Step else x
 
-        for step in self.steps:
+        for step in needed_for(self.results, self.steps):
             op = in_place_of.get(step.op, step.op)
             is_constant = op is step.op and values.keys().isdisjoint(
                 [x for x in step.inputs if type(x) is Step]
             )
-            if step in needed and not is_constant:
+            if not is_constant:
                 value = op(*map(value_of, step.inputs), **step.settings)
                 values[step] = stop(value) if step.is_cut else value
         return list(map(value_of, self.results))

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import as_array
+from chaingrad.core.arrays import as_array, is_float
 from chaingrad.core.node import Node, data_of
 from chaingrad.lifting.copying import attributes, is_plain_object
 from chaingrad.lifting.objects import Place, as_parts, full_name
 from chaingrad.lifting.origins import package_of
-from chaingrad.nests import is_module, positional_names, take_apart_each
+from chaingrad.nests import is_module, positional_names, take_apart_each, with_keywords
 
 Path = tuple[Any, ...]
 
@@ -61,8 +61,8 @@ class Arguments:
         return self.apply(function, self.values(leaves))
 
     def apply(self, function: Callable[..., Any], values: Sequence[Any]) -> Any:
-        split = len(values) - len(self.keywords)
-        return function(*values[:split], **dict(zip(self.keywords, values[split:])))
+        args, kwargs = with_keywords(values, self.keywords)
+        return function(*args, **kwargs)
 
     def first_leaf(self) -> str:
         if not self.parameters or self.parameters[0] not in self.leaves:
@@ -217,10 +217,6 @@ def as_matrix(x: Any) -> Any:
     if isinstance(x, Node):
         raise TypeError("an argument is an np.matrix.")
     return np.array(x).view(np.matrix)
-
-
-def is_float(leaf: Any) -> bool:
-    return isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind == "f"
 
 
 def _path(way: Path) -> Path:

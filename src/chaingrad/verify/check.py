@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from chaingrad.core.arrays import is_float
 from chaingrad.core.modes import DEFAULT, in_mode
 from chaingrad.lifting.refusals import OutsideDomain
 from chaingrad.lifting.running import run_twin
 from chaingrad.verify import forms
 from chaingrad.verify.advice import right_form
-from chaingrad.verify.arguments import Arguments, is_float, unknown_name
+from chaingrad.verify.arguments import Arguments, unknown_name
 from chaingrad.verify.exact import Graph
 from chaingrad.verify.judgement import judge
 from chaingrad.verify.options import CheckOptions

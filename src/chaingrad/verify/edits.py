@@ -25,9 +25,8 @@ class Edit(NamedTuple):
     text: str
     summary: str = ""
     remedy: str = ""  # as in "With z in place of h"
-
-    def is_scaling(self) -> bool:
-        return self.text.startswith("_cg_value *")
+    is_scaling: bool = False  # by a constant that is still to be fitted
+    keeps_array: bool = False  # from being changed before it is read
 
 
 def shown(node: ast.AST | str) -> str:
@@ -87,7 +86,7 @@ class Edits:
     def scalings(self) -> Iterator[Edit]:
         """A term's constant is found by a fit. Where it is 0, the term should not be there."""
         for node in self._terms:
-            yield Edit("term_factor", (node,), f"_cg_value * ({code(node)})")
+            yield Edit("term_factor", (node,), f"_cg_value * ({code(node)})", is_scaling=True)
 
     def accumulations(self) -> Iterator[Edit]:
         node = self._statement.node
@@ -130,7 +129,8 @@ class Edits:
         )
         if isinstance(node, ast.Assign) and is_alias and self._seen(root).shape:
             summary = f"changes {shown(root)}, through {shown(node.targets[0])}, before reading it"
-            yield _instead("wrong_argument", root, f"({code(root)}).copy()", summary)
+            copied = _instead("wrong_argument", root, f"({code(root)}).copy()", summary)
+            yield copied._replace(keeps_array=True)
         statement, target = self._statement, self._statement.target
         if statement.subject and statement.values:
             is_in_place = isinstance(node, ast.AugAssign) or statement.whole is not target
@@ -139,7 +139,14 @@ class Edits:
             )
             if is_rebound or (is_in_place and statement.sets_argument):
                 summary = f"changes {shown(statement.whole)} before reading it"
-                yield Edit("wrong_argument", (node,), "pass", summary, "Without that change")
+                yield Edit(
+                    "wrong_argument",
+                    (node,),
+                    "pass",
+                    summary,
+                    "Without that change",
+                    keeps_array=True,
+                )
 
     def transpositions(self) -> Iterator[Edit]:
         for node in self._floats:

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chaingrad.core.arrays import Array
-from chaingrad.verify.arguments import is_float
+from chaingrad.core.arrays import Array, is_float
 from chaingrad.verify.differences import (
     EPS,
     MOST_ELEMENTS,

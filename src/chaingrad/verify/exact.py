@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arithmetic import stop
-from chaingrad.core.arrays import Array, Settings, Tensor
+from chaingrad.core.arrays import Array, Settings, Tensor, is_float
 from chaingrad.core.backward import Pull, behind, steps_between
 from chaingrad.core.expansion import is_exact
 from chaingrad.core.following import cannot_follow
@@ -16,7 +16,6 @@ from chaingrad.core.node import Flows, Node, data_of, replace_data
 from chaingrad.core.record import Record
 from chaingrad.core.sites import SiteWatcher
 from chaingrad.core.value import Value, as_seed, constant, named, variable
-from chaingrad.verify.arguments import is_float
 from chaingrad.verify.problem import Problem
 from chaingrad.verify.report import NamedStep
 from chaingrad.verify.rounding import rounded

@@ -12,7 +12,7 @@ import numpy as np
 from chaingrad.lifting.objects import as_parts
 from chaingrad.lifting.origins import package_of
 from chaingrad.lifting.running import run_on
-from chaingrad.nests import Tree, take_apart, take_apart_each
+from chaingrad.nests import Tree, take_apart, take_apart_each, with_keywords
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -26,8 +26,8 @@ def result_of(f: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 def by_position(f: Function, keywords: list[str], /, *values: Any) -> Any:
     """`f`, with the last values as these keywords."""
-    split = len(values) - len(keywords)
-    return result_of(f, *values[:split], **dict(zip(keywords, values[split:])))
+    args, kwargs = with_keywords(values, keywords)
+    return result_of(f, *args, **kwargs)
 
 
 # One function that gives both

@@ -18,7 +18,8 @@ from chaingrad.verify.problem import Problem
 from chaingrad.verify.rewriting import Changes, Rewritten, changed, code, parsed
 from chaingrad.verify.sources import Definition, compiled, definition_of
 
-_ELEMENTS_PER_STEP, _STEPS_PER_RUN = 2000, 150
+ELEMENTS_PER_STEP = 2000  # in the budget of a search, a large array counts for several steps
+_STEPS_PER_RUN = 150
 _MOST_FIELDS = 32
 _WATCHED = (ast.Name, ast.Attribute, ast.Subscript, ast.BinOp, ast.UnaryOp, ast.Call, ast.Compare)
 
@@ -173,7 +174,7 @@ class Observation:
         if (node := self._nodes[number]) not in self.seen and (seen := self._described(value)):
             self.seen[node] = seen
         self.work += (
-            0.2 + getattr(value, "size", 0) / _ELEMENTS_PER_STEP
+            0.2 + getattr(value, "size", 0) / ELEMENTS_PER_STEP
             if type(value) is np.ndarray
             else 0.1
         )

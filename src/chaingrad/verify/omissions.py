@@ -20,11 +20,11 @@ from chaingrad.core.value import variable
 from chaingrad.ops.probabilities import normalized
 from chaingrad.verify.evidence import Point
 from chaingrad.verify.exact import Graph
+from chaingrad.verify.observing import ELEMENTS_PER_STEP
 from chaingrad.verify.phrases import describe
 from chaingrad.verify.report import Fault
 
 SEARCH_STEPS = 1_000_000  # rules run, in all; a large step counts for several
-_ELEMENTS_PER_STEP = 2000
 _MOST_TERMS = 8
 _LONGEST_CHAIN = 24  # operations that one written-out activation may take
 
@@ -52,7 +52,7 @@ def find_omissions(points: Sequence[Point], names: Sequence[str]) -> tuple[dict[
     ]
     found, scaled = dict[str, Fault](), dict[str, Fault]()
     elements = sum(np.size(x) for node in graph.steps.nodes for x in node.operands)
-    passes = SEARCH_STEPS / (len(graph.steps.nodes) + elements / _ELEMENTS_PER_STEP + 10)
+    passes = SEARCH_STEPS / (len(graph.steps.nodes) + elements / ELEMENTS_PER_STEP + 10)
     passes /= graph.output.size
     for omission in _candidates(graph):
         # By name, how much of what the omission leaves out is there all the same.
@@ -218,7 +218,7 @@ def _ways_to_misread(chain: Sequence[Any]) -> list[str]:
     ops = {node.op for node in chain}
     if normalized in ops or {total, divide, TABLE[np.exp]} <= ops:
         return ["diagonal"]
-    is_curved = any(not op.symbol and op.latex != "{0}" for op in ops)
+    is_curved = any(not op.symbol and not op.unwritten for op in ops)
     is_elementwise = all(op.kind in (Kind.ELEMENTWISE, Kind.COMPOSITE) for op in ops)
     is_elementwise = is_elementwise and all(
         np.ndim(x) == 0 or (p is not None and p.requires_grad)

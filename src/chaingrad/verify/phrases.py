@@ -91,7 +91,7 @@ def _term(node: Node, graph: Graph) -> str:
         return any(
             getattr(x, "ndim", 0) and not (parent is not None and parent.requires_grad)
             for step in behind([root])
-            if step not in graph.arguments and step.op is not None and step.op.latex != "{0}"
+            if step not in graph.arguments and step.op is not None and not step.op.unwritten
             for parent, x in zip(step.parents, step.operands)
         )
 

@@ -157,7 +157,7 @@ class _Placer:
         if len(lines) > _MOST_LINES:
             lines = self._first_that_goes_wrong(repairs)
         # With the search cut short, another line that mends it may be the true one.
-        is_sure = is_complete or not best.edit.is_scaling()
+        is_sure = is_complete or not best.edit.is_scaling
         return Placement(names, lines * is_sure, best.edit, self._right_so_far(best.statement))
 
     def _first_that_goes_wrong(self, repairs: Sequence[Repair]) -> tuple[Line, ...]:
@@ -253,12 +253,11 @@ class _Placer:
 
 
 def _unlikelihood(repair: Repair) -> tuple[object, ...]:
-    cause, is_scaling = repair.edit.cause, repair.edit.is_scaling()
+    cause, is_scaling = repair.edit.cause, repair.edit.is_scaling
     rank = CAUSES.index(cause) if cause in CAUSES else len(CAUSES)
-    is_change = "changes" in repair.edit.summary
     is_idle = is_scaling and _only_passes_on(repair.statement)
     return (
-        not is_change,
+        not repair.edit.keeps_array,
         rank,
         is_idle,
         repair.statement.depth,

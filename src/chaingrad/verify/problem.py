@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from chaingrad.core.arrays import Array, Shape, as_array
+from chaingrad.core.arrays import Array, Shape, as_array, is_float
 from chaingrad.core.node import data_of
 from chaingrad.lifting.running import run_on
 from chaingrad.ops.composing import tensor
 from chaingrad.verify import forms
-from chaingrad.verify.arguments import Arguments, is_float
+from chaingrad.verify.arguments import Arguments
 from chaingrad.verify.differences import as_scalar
 from chaingrad.verify.options import CheckOptions
 

@@ -152,7 +152,7 @@ class Bench:
         if (code := self.compiled(statement, edit)) is None:
             return
         constants = self.roots(partial(self.run, statement, code, self.point), 8)
-        for value in itertools.chain(constants, (-1.0, 0.0)) if edit.is_scaling() else [None]:
+        for value in itertools.chain(constants, (-1.0, 0.0)) if edit.is_scaling else [None]:
             names = self.failed
             for point in self.points:
                 if names:

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import Array
+from chaingrad.core.arrays import Array, is_float
 from chaingrad.core.dispatch import TABLE
 from chaingrad.core.expansion import is_exact
 from chaingrad.core.record import Record
-from chaingrad.verify.arguments import is_float
 
 SALTS = (1, 2, 3)  # one disturbed run each
 _WORD = 2**64 - 1
