@@ -1,6 +1,5 @@
 """Set-up shared by the tests and the docstrings' examples."""
 
-import gc
 import os
 from pathlib import Path
 from typing import Any
@@ -24,10 +23,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
-
-
-def pytest_collection_finish() -> None:
-    gc.freeze()  # or each collection would walk all the tests and the libraries again
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,10 @@ MANUAL = ROOT / "out/manual"
 
 def typeset(block: re.Match[str]) -> str:
     latex = block[1].replace("{aligned}", "{align*}")  # the converter knows only this name
-    return f'<div style="overflow-x: auto">{convert(latex, display="block")}</div>'
+    markup = convert(latex, display="block")
+    # Chromium ignores columnalign.
+    markup = re.sub(r'(<mtd columnalign="(\w+)")', r'\1 style="text-align: -webkit-\2"', markup)
+    return f'<div style="overflow-x: auto">{markup}</div>'
 
 
 def examples() -> str:

@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 IMAGES = ROOT / "docs/images"
 
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-    for page in ("README.md", "docs/drawing.md"):
+    for page in ("docs/drawing.md", "README.md"):
         namespace = {"__name__": "homework"}
         blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
         for i, code in enumerate(blocks):

@@ -9,3 +9,8 @@ def require(found, what):
         give_up = pytest.fail if os.environ.get("CHAINGRAD_NO_SKIPS") else pytest.skip
         give_up(f"{what} is not installed")
     return found
+
+
+def sampled(rows):
+    """A slow sweep takes every third row, except in CI."""
+    return rows if os.environ.get("CHAINGRAD_NO_SKIPS") else rows[::3]

@@ -18,6 +18,7 @@ from chaingrad.native.primitives import in_primitives, replayed
 from tests.harness import random_graphs, reals, seeds
 from tests.native.compiling import agrees, assert_alike, compiled, with_gradients
 from tests.ops.cases import CASES, PLAIN
+from tests.requiring import sampled
 
 FLOATS = (np.float64, np.float32)
 EFFORT = max(settings().max_examples // 12, 1)
@@ -31,7 +32,7 @@ def normal(seed, dtype, *shapes):
     return [np.asarray(rng.normal(size=shape), dtype) for shape in shapes]
 
 
-@pytest.mark.parametrize("case", CASES + PLAIN, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sampled(CASES + PLAIN), ids=lambda case: case.name)
 def test_every_row_of_the_harness(case, rng):
     f = case.f if case in PLAIN else with_gradients(case.f)
 

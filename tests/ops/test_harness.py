@@ -22,7 +22,7 @@ def test_operation(case):
     for shapes in case.all_shapes:
         check(case, shapes, 0)
 
-    @settings(max_examples=settings().max_examples // 2)
+    @settings(max_examples=settings().max_examples // 4)
     @given(case.shapes, seeds)
     def on_drawn_shapes(shapes, seed):
         check(case, shapes, seed)

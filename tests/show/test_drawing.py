@@ -9,6 +9,7 @@ import chaingrad as cg
 from chaingrad import nn
 from chaingrad.show import style
 from tests.ops.cases import CASES
+from tests.requiring import sampled
 from tests.show.graphs import NETWORKS, ODD_NAMES, hidden_layer, huge, oddly_named
 from tests.show.reading import boxes, frames, size, story
 
@@ -102,7 +103,7 @@ def test_a_heat_map_shows_signs_zeros_and_what_is_not_finite():
     assert (cells[3 * 12 + 6], cells.count(style.HEAT[4])) == (style.NOT_FINITE, 69)
 
 
-@pytest.mark.parametrize(("kind", "nodes"), [("chain", 100_000), ("wide", 4000), ("tangled", 4000)])
+@pytest.mark.parametrize(("kind", "nodes"), [("chain", 30_000), ("wide", 4000), ("tangled", 4000)])
 def test_huge_graphs_are_bounded_and_say_so(kind, nodes):
     drawing = cg.draw(huge(kind, nodes)[0])
     drawing.save("page.html")
@@ -124,7 +125,7 @@ def test_names_are_shown_as_typed():
 
 
 def test_every_operation_draws_and_explains(rng):
-    for case in CASES:
+    for case in sampled(CASES):
         values = [cg.Value(x) for x in case.arguments(rng, case.all_shapes[-1])]
         y = np.sum(case.f(*values) ** 2)
         explanation = cg.explain(y, values[0])

@@ -271,3 +271,16 @@ def test_a_report_without_its_function_says_so():
     scale[0] = 5.0
     with pytest.raises(ValueError, match="has changed since"):
         cg.draw(report)
+
+
+def test_a_reports_integer_arguments_keep_their_names():
+    report = cg.check_gradient(
+        lambda w, X, y: np.sum((X @ w - y) ** 2), lambda w, X, y: w, [0.5, 1], [[1, 2], [3, 1]], [1, 0]
+    )  # fmt: skip
+    dot = cg.draw(report).dot
+    assert "X @ w" in dot and "<b>y</b>" in dot and "c1" not in dot
+
+
+def test_keys_that_two_arguments_share_are_told_apart():
+    dot = cg.draw(lambda p, q: p["w"] * q["w"], {"w": 2.0}, {"w": 3.0}).dot
+    assert "<b>p_w</b>" in dot and "<b>q_w</b>" in dot

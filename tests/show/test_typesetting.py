@@ -9,7 +9,7 @@ import numpy as np
 import chaingrad as cg
 from tests.formulas.textbook import PROBLEMS, formula_of
 from tests.ops.cases import CASES
-from tests.requiring import require
+from tests.requiring import require, sampled
 from tests.show.graphs import ODD_NAMES, hidden_layer, huge, oddly_named
 
 KATEX = Path(os.environ.get("KATEX_JS", "/usr/share/javascript/katex/katex.js"))
@@ -24,7 +24,7 @@ def test_latex_typesets(page, rng):
         cg.explain(*huge("tangled", 200)),
         cg.explain(hidden_layer(2, 2)[0], "w1_0"),
     ]
-    for case in CASES:
+    for case in sampled(CASES):
         for shapes in (case.all_shapes[0], case.all_shapes[-1]):
             values = [
                 cg.Value(x * 1e-7 if case.name == "exp" else x) for x in case.arguments(rng, shapes)

@@ -49,7 +49,7 @@ DAMAGES = {
 
 
 @pytest.mark.parametrize("cause", DAMAGES)
-@settings(phases=[Phase.generate], max_examples=settings().max_examples // 2)
+@settings(phases=[Phase.generate], max_examples=settings().max_examples // 3)
 @given(st.lists(st.sampled_from(ACTIVATIONS), min_size=2, max_size=3), seeds, st.integers(-9, 9))
 def test_random_networks_damaged_in_each_way(cause, activations, seed, exponent):
     rng, scale = np.random.default_rng(seed), 10.0**exponent

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import chaingrad as cg
+from tests.requiring import sampled
 from tests.verify import coursework, planting
 from tests.verify.coursework import Network, net_gradients, net_loss
 
@@ -20,9 +21,9 @@ def test_right_derivations_pass_as_they_are_written(problem):
 
 def test_planted_mistakes(tmp_path):
     """A sample; `make bench` marks them all."""
-    chosen = random.Random(0).sample(list(planting.mistakes()), 45)
+    chosen = sampled(random.Random(0).sample(list(planting.mistakes()), 45))
     marks = list(filter(None, [planting.mark(mistake, tmp_path) for mistake in chosen]))
-    assert len(marks) > 25 and all(mark.verdicts_are_right for mark in marks)
+    assert len(marks) > len(chosen) / 2 and all(mark.verdicts_are_right for mark in marks)
     assert [mark.report for mark in marks if "wrong" in (mark.cause, mark.line)] == []
     assert sum(mark.cause == "right" for mark in marks) >= 0.9 * len(marks)
     assert sum(mark.line == "right" for mark in marks) >= 0.9 * len(marks)

@@ -106,6 +106,8 @@ def of_report(report: Report) -> Scene:
     graph, mistakes = mistakes_in(report, namer)
     marks = {node: "wrong gradient" for each in mistakes for node in each.spoiled}
     scene = Scene(Ancestry([graph.output]), True, mistakes, marks, report.verdict)
+    leaves = report.problem.arguments.leaves if report.problem else {}
+    scene.ancestry.arrays = {name: x for name, x in leaves.items() if type(x) is np.ndarray}
     _name(scene.ancestry, {graph.output: graph.title} | namer.names())
     scene.ancestry.helpers = helpers_among(namer.calls[1:], scene.ancestry)
     return scene
