@@ -1,6 +1,12 @@
 """What is particular to programs. The harness compares them with the engine on every operation."""
 
+import array
 import itertools
+import os
+import threading
+import weakref
+from contextvars import ContextVar
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -120,6 +126,29 @@ def test_a_program_inside_another_follows_what_it_reads(finish):
     equal(outer(2 * ONES), 18 + 90)
     settings["scale"] = 2.0
     equal(outer(2 * ONES), 36 + 180)
+
+
+def test_holders_that_keep_their_contents_in_no_attribute(monkeypatch):
+    class Settings:
+        k = 1.0
+
+    table, settings, local = {"k": 1.0}, Settings(), threading.local()
+    proxy, values, reference = MappingProxyType(table), table.values(), weakref.ref(settings)
+    numbers, variable = array.array("d", [1]), ContextVar("k", default=1.0)
+    local.k = 1.0
+    monkeypatch.setenv("SCALE", "1")
+    programs = [
+        cg.trace(f, 1.0)
+        for f in (
+            lambda x: x * proxy["k"], lambda x: x * sum(values), lambda x: x * reference().k,
+            lambda x: x * numbers[0], lambda x: x * variable.get(), lambda x: x * local.k,
+            lambda x: x * float(os.environ["SCALE"]),
+        )
+    ]  # fmt: skip
+    table["k"] = settings.k = numbers[0] = local.k = 3.0
+    variable.set(3.0)
+    monkeypatch.setenv("SCALE", "3")
+    assert [program(1.0) for program in programs] == [3] * 7
 
 
 def test_an_object_that_answers_to_every_name():

@@ -1,20 +1,27 @@
 """Everything that a function can read besides its arguments, and whether any of it has changed."""
 
+import array
 import collections
+import contextvars
 import copy
 import dis
 import functools
+import gc
 import io
 import itertools
 import operator
+import os
 import pickle
 import random
 import sys
-from collections.abc import Callable, Iterable
+import threading
+import weakref
+from collections.abc import Callable, Iterable, MappingView
 from types import (
     BuiltinMethodType,
     CodeType,
     FunctionType,
+    MappingProxyType,
     MemberDescriptorType,
     MethodType,
     ModuleType,
@@ -45,6 +52,7 @@ _STORES = (
 )
 _CHANGING = {"at", "copyto", "fill", "fill_diagonal", "partition", "put", "shuffle", "sort"}
 _GENERATORS = {"default_rng", "RandomState", "Random", "SystemRandom", "Generator", "urandom"}
+_ENVIRONMENT = ("environ", "getenv")
 _MOST_COPIED = 1 << 18
 _THREADS = ("threading", "_thread", "concurrent", "multiprocessing", "joblib")
 _UNCHANGING = (int, float, complex, str, bytes, type(None), np.generic, np.ufunc, np.dtype)
@@ -99,6 +107,8 @@ class Reads:
         for node in self._seen.values() if self._threads else ():
             if isinstance(node, Node):
                 self._entries.append((data_of, node, data_of(node)))
+        if not self._own_names.isdisjoint(_ENVIRONMENT):
+            self._watch_copy(dict, os.environ)
         self.has_iterator = any(map(_is_used_up_by_reading, self._seen.values()))
         self._generators: list[tuple[Any, functools.partial[None]]] = []  # and what rewinds each
         if only_to_undo:
@@ -160,11 +170,15 @@ class Reads:
         self._entries.append((read, key, seen := read(key)))
         self._unvisited.append(seen)
 
+    def _watch_copy(self, copied: Callable[[Any], Any], x: Any) -> None:
+        before = copied(x)
+        self._entries.append((lambda x: copied(x) == before, x, True))
+
     def _visit(self, x: Any) -> None:
         if isinstance(x, _UNCHANGING) or id(x) in self._seen:
             return
         self._seen[id(x)] = x
-        if type(x).__module__ == "_thread":  # a lock or a thread's own storage runs nothing
+        if self._visit_opaque(x) or type(x).__module__ == "_thread":  # a lock runs nothing
             return
         if not isinstance(x, tuple | list | dict) and package_of(x) in _THREADS:
             self._threads = True
@@ -185,6 +199,25 @@ class Reads:
             self._holders.append(x)
         elif not (self._only_to_undo and is_installed(x) and not is_foundation(x)):
             self._visit_object(x)
+
+    def _visit_opaque(self, x: Any) -> bool:
+        """Whether it is one of Python's holders that keep their contents in no attribute."""
+        kind = type(x)
+        if kind is MappingProxyType or issubclass(kind, MappingView):
+            self._unvisited += gc.get_referents(x)
+        elif kind is weakref.ref:
+            self._watch(operator.call, x)
+        elif kind is contextvars.ContextVar:
+            self._watch(operator.methodcaller("get", None), x)
+            self._unvisited += gc.get_referents(x)  # its default
+        elif kind is threading.local:
+            for name in vars(x):
+                self._watch(lambda name: getattr(x, name, None), name)
+        elif kind in (array.array, bytearray, memoryview):
+            self._watch_copy(bytes, x)
+        else:
+            return False
+        return True
 
     def _visit_class(self, x: type) -> None:
         for kind in x.__mro__:
