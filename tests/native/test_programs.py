@@ -311,6 +311,7 @@ def fields_in_header(file, struct):
     """The names of a C struct's fields, each with whether it is a pointer or an int."""
     text = re.sub(r"/\*.*?\*/", "", Path(np.get_include(), "numpy", file).read_text(), flags=re.S)
     body = text[text.index(struct) :].partition("PyObject_HEAD")[2]
+    body = re.sub("#endif|_NPY_OPAQUE_FIRST_FIELD", "", body)  # NumPy 2.6 has these around the head
     for line in body.split(";"):
         for name in line.split(","):
             yield re.findall(r"\w+", name)[-1], "pointer" if "*" in name else line.split()[0]
