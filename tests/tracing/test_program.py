@@ -1,7 +1,9 @@
 """What is particular to programs. The harness compares them with the engine on every operation."""
 
 import array
+import ctypes
 import itertools
+import operator
 import os
 import threading
 import weakref
@@ -135,20 +137,26 @@ def test_holders_that_keep_their_contents_in_no_attribute(monkeypatch):
     table, settings, local = {"k": 1.0}, Settings(), threading.local()
     proxy, values, reference = MappingProxyType(table), table.values(), weakref.ref(settings)
     numbers, variable = array.array("d", [1]), ContextVar("k", default=1.0)
-    local.k = 1.0
+    cell, boxed, row = ctypes.c_double(1), np.array([table]), np.ones(1, [("k", float)])[0]
+    weak, line = weakref.WeakValueDictionary(a=settings), np.poly1d([1.0])
+    get_k, items = operator.attrgetter("k"), [0]
+    count, local.k = items.__len__, 1.0
     monkeypatch.setenv("SCALE", "1")
     programs = [
         cg.trace(f, 1.0)
         for f in (
             lambda x: x * proxy["k"], lambda x: x * sum(values), lambda x: x * reference().k,
             lambda x: x * numbers[0], lambda x: x * variable.get(), lambda x: x * local.k,
-            lambda x: x * float(os.environ["SCALE"]),
+            lambda x: x * float(os.environ["SCALE"]), lambda x: x * cell.value, lambda x: x * row["k"],
+            lambda x: x * boxed[0]["k"], lambda x: x * weak["a"].k, lambda x: x * line(0.0),
+            lambda x: x * get_k(settings), lambda x: x * count(),
         )
     ]  # fmt: skip
-    table["k"] = settings.k = numbers[0] = local.k = 3.0
+    table["k"] = settings.k = numbers[0] = local.k = cell.value = row["k"] = line[0] = 3.0
+    items *= 3
     variable.set(3.0)
     monkeypatch.setenv("SCALE", "3")
-    assert [program(1.0) for program in programs] == [3] * 7
+    assert [program(1.0) for program in programs] == [3] * 14
 
 
 def test_an_object_that_answers_to_every_name():

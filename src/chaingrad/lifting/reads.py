@@ -4,6 +4,7 @@ import array
 import collections
 import contextvars
 import copy
+import ctypes
 import dis
 import functools
 import gc
@@ -24,6 +25,7 @@ from types import (
     MappingProxyType,
     MemberDescriptorType,
     MethodType,
+    MethodWrapperType,
     ModuleType,
 )
 from typing import Any
@@ -33,6 +35,7 @@ import numpy as np
 from chaingrad.core.arrays import identical
 from chaingrad.core.following import CannotFollow
 from chaingrad.core.node import Node, data_of
+from chaingrad.core.record import StandIn
 from chaingrad.lifting.copying import codes, contents_of, mentions_builtin, names_in
 from chaingrad.lifting.origins import is_foundation, is_installed, package_of
 from chaingrad.nests import is_module
@@ -42,6 +45,10 @@ _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "replace", "c
 _ABOUT_TYPES = frozenset({"type", "hasattr"})  # a Value cannot tell that these were called on it
 _MAKERS = ("__new__", "__init__", "__post_init__")
 _CONTAINERS = (list, dict, set, collections.deque)
+_BUFFERS = (
+    array.array, bytearray, memoryview, np.void,
+    ctypes._SimpleCData, ctypes.Array, ctypes.Structure,  # noqa: SLF001
+)  # fmt: skip
 _STORES = (
     "STORE_SUBSCR",
     "STORE_SLICE",
@@ -55,10 +62,11 @@ _GENERATORS = {"default_rng", "RandomState", "Random", "SystemRandom", "Generato
 _ENVIRONMENT = ("environ", "getenv")
 _MOST_COPIED = 1 << 18
 _THREADS = ("threading", "_thread", "concurrent", "multiprocessing", "joblib")
-_UNCHANGING = (int, float, complex, str, bytes, type(None), np.generic, np.ufunc, np.dtype)
+_UNCHANGING = (int, float, complex, str, bytes, type(None), np.number, np.bool_, np.ufunc, np.dtype)
 _PARTS = {
     MethodType: ("__func__", "__self__"),
     BuiltinMethodType: ("__self__",),
+    MethodWrapperType: ("__self__",),
     functools.partial: ("func", "args", "keywords"),
     functools.cached_property: ("func",),
     property: ("fget",),
@@ -196,7 +204,8 @@ class Reads:
             if not is_foundation(x):  # it may be called
                 self._unvisited += [vars(kind).get(name) for kind in x.__mro__ for name in _MAKERS]
         elif hasattr(type(x), "__array__") and is_foundation(type(x)):
-            self._holders.append(x)
+            self._holders += [x] * (not isinstance(x, np.generic))
+            self._unvisited += x.flat if type(x) is np.ndarray and x.dtype == object else ()
         elif not (self._only_to_undo and is_installed(x) and not is_foundation(x)):
             self._visit_object(x)
 
@@ -205,7 +214,7 @@ class Reads:
         kind = type(x)
         if kind is MappingProxyType or issubclass(kind, MappingView):
             self._unvisited += gc.get_referents(x)
-        elif kind is weakref.ref:
+        elif issubclass(kind, weakref.ref):
             self._watch(operator.call, x)
         elif kind is contextvars.ContextVar:
             self._watch(operator.methodcaller("get", None), x)
@@ -213,7 +222,9 @@ class Reads:
         elif kind is threading.local:
             for name in vars(x):
                 self._watch(lambda name: getattr(x, name, None), name)
-        elif kind in (array.array, bytearray, memoryview):
+        elif kind is operator.attrgetter:
+            self._names.update(".".join(x.__reduce__()[1]).split("."))
+        elif issubclass(kind, _BUFFERS):
             self._watch_copy(bytes, x)
         else:
             return False
@@ -331,7 +342,9 @@ def _is_as(x: Any, before: Any) -> bool:
         return x.shape == before.shape and identical(x, before)
     if isinstance(x, _CONTAINERS):
         return len(now := _items(x)) == len(before) and all(map(operator.is_, now, before))
-    return bool(before.equals(x)) if hasattr(x, "equals") else True
+    if hasattr(x, "equals"):
+        return bool(before.equals(x))
+    return isinstance(x, StandIn) or _is_as(np.asarray(x), np.asarray(before))
 
 
 def _put_back(x: Any, before: Any) -> None:
