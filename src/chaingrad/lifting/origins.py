@@ -48,6 +48,11 @@ def is_installed(thing: Any) -> bool:
     return _origin(package_of(thing))[1]
 
 
+def is_own(thing: Any, package: str) -> bool:
+    """Whether it is not installed, or is of `package`, which counts as the user's even if it is."""
+    return not is_installed(thing) or package_of(thing) == package
+
+
 @functools.cache
 def _origin(package: str) -> tuple[bool, bool]:
     file = getattr(sys.modules.get(package), "__file__", None) or ""

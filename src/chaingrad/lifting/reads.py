@@ -37,7 +37,7 @@ from chaingrad.core.following import CannotFollow
 from chaingrad.core.node import Node, data_of
 from chaingrad.core.record import StandIn
 from chaingrad.lifting.copying import codes, contents_of, mentions_builtin, names_in
-from chaingrad.lifting.origins import is_foundation, is_installed, package_of
+from chaingrad.lifting.origins import is_foundation, is_installed, is_own, package_of
 from chaingrad.nests import is_module
 
 # Code that mentions one of these may read any attribute.
@@ -107,7 +107,7 @@ class Reads:
             for owner, remaining in self._owners:
                 everything = self._reflects and not isinstance(owner, type | ModuleType)
                 wanted = remaining if everything or is_module(owner) else remaining & self._names
-                if isinstance(owner, ModuleType) and not self._is_own(owner):
+                if isinstance(owner, ModuleType) and not is_own(owner, self._package):
                     wanted &= self._own_names
                 for name in sorted(wanted):
                     self._follow(owner, name)
@@ -161,9 +161,6 @@ class Reads:
                 _put_back(x, before)
         for _, rewind in self._generators:
             rewind()
-
-    def _is_own(self, x: Any) -> bool:
-        return not is_installed(x) or package_of(x) == self._package
 
     def _watch_name(self, names: Any, name: str) -> None:
         if type(names) is dict:
@@ -250,7 +247,7 @@ class Reads:
         self._names |= names
         if is_foundation(f):
             return
-        if not self._is_own(f):
+        if not is_own(f, self._package):
             # Its settings and its helpers count, but not the rest of the world that it knows.
             for name in () if self._only_to_undo else names & f.__globals__.keys():
                 if not isinstance(f.__globals__[name], type | ModuleType):

@@ -18,7 +18,7 @@ from chaingrad.core.node import Node, data_of
 from chaingrad.core.record import StandIn
 from chaingrad.lifting.copying import Copier, global_names, is_namespace
 from chaingrad.lifting.library import Foreign, down, foreign, up, writable
-from chaingrad.lifting.origins import is_foundation, is_installed, package_of
+from chaingrad.lifting.origins import is_foundation, is_installed, is_own, package_of
 from chaingrad.lifting.store import Store
 from chaingrad.lifting.writable import Writable
 from chaingrad.nests import is_module
@@ -39,9 +39,7 @@ class Translation(Copier):
         self._builtins = _BUILTINS | {"__import__": self._import}
 
     def is_users(self, thing: Any) -> bool:
-        return not is_foundation(thing) and (
-            not is_installed(thing) or package_of(thing) == self._package
-        )
+        return not is_foundation(thing) and is_own(thing, self._package)
 
     def copied(self, x: Any) -> Any:
         if isinstance(x, Node):

@@ -31,6 +31,10 @@ class Family(NamedTuple):
     log_survival: Formula | None = None
     log_cdf: Formula | None = None  # where one minus the survival would cancel
     is_valid: Formula = _all_positive  # of the parameters alone
+    # Where they have a function of their own. The first two otherwise follow from `log_survival`.
+    survival: Formula | None = None
+    cdf: Formula | None = None
+    quantile: Formula | None = None
 
 
 def _not_negative(x: Tensor, *parameters: Tensor) -> Tensor:
@@ -58,7 +62,14 @@ def _trials(k: Tensor, failures: Tensor, p: Tensor) -> Tensor:
 
 
 FAMILIES: dict[str, Family] = {
-    "norm": Family(_normal, None, lambda x: log_ndtr(-x), log_ndtr),
+    "norm": Family(
+        _normal,
+        log_survival=lambda x: log_ndtr(-x),
+        log_cdf=log_ndtr,
+        survival=lambda x: special.ndtr(-x),
+        cdf=special.ndtr,
+        quantile=special.ndtri,
+    ),
     "halfnorm": Family(lambda x: _normal(x) + math.log(2), _not_negative),
     "lognorm": Family(
         lambda x, s: _normal(np.log(x) / s) - np.log(s * x),
@@ -170,20 +181,20 @@ class Distribution:
         return np.exp(self.logpdf(x))
 
     def sf(self, x: Tensor) -> Tensor:
-        return (
-            self._at(lambda x: special.ndtr(-x), x, 1)
-            if self._name == "norm"
-            else np.exp(self.logsf(x))
-        )
+        if self._family.survival is None:
+            return np.exp(self.logsf(x))
+        return self._at(self._family.survival, x, 1)
 
     def cdf(self, x: Tensor) -> Tensor:
-        return self._at(special.ndtr, x, 0) if self._name == "norm" else -np.expm1(self.logsf(x))
+        if self._family.cdf is None:
+            return -np.expm1(self.logsf(x))
+        return self._at(self._family.cdf, x, 0)
 
     def ppf(self, q: Tensor) -> Tensor:
-        if self._name != "norm":
+        if self._family.quantile is None:
             raise TypeError("Of scipy.stats, only norm's ppf has derivatives.")
         q, loc, scale = in_one_type(q, *self._parameters)
-        return loc + safeguard(~(scale > 0), np.nan, scale) * special.ndtri(q)
+        return loc + safeguard(~(scale > 0), np.nan, scale) * self._family.quantile(q)
 
     def logpmf(self, k: Tensor) -> Tensor:
         return self.logpdf(k)

@@ -66,10 +66,10 @@ def find_omissions(points: Sequence[Point], names: Sequence[str]) -> tuple[dict[
                 break
         for name, share in shares.items():
             is_telling = share == 0 or len(alike) * alike[0].expected[name].size > 2
-            if is_telling:
+            faults = found if share == 0 or omission.kind == "term" else scaled
+            if is_telling and name not in faults:
                 fault = describe(graph, omission.kind, omission.places, share or 0, problem)
-                fault = fault if points[0] in alike else fault._replace(edge=())
-                (found if share == 0 or omission.kind == "term" else scaled).setdefault(name, fault)
+                faults[name] = fault if points[0] in alike else fault._replace(edge=())
     return scaled | found, True
 
 
