@@ -12,7 +12,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from chaingrad.core.arrays import Array, Tensor, as_array, as_floats
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.core.structure import cast
 
 _NUMBERS = (int, float, np.integer, np.floating)

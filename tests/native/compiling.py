@@ -3,7 +3,7 @@
 import numpy as np
 
 import chaingrad as cg
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.native.function import speed_up
 
 

@@ -11,7 +11,7 @@ import chaingrad as cg
 from chaingrad.core import dispatch
 from chaingrad.core.expansion import expand, is_exact, may_alias
 from chaingrad.core.modes import Watcher, watching
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind, Record
 from tests.harness import Case, check, close, random_graphs, reals, seeds
 from tests.ops.cases import CASES, PLAIN, UNTRACEABLE

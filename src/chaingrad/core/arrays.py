@@ -3,7 +3,6 @@
 import math
 import numbers
 import reprlib
-import weakref
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Axis: TypeAlias = int | Shape | None
 Settings: TypeAlias = Mapping[str, Any]
@@ -24,8 +24,6 @@ FLOATS = (FLOAT64, np.dtype(np.float32))
 LARGE = 4096
 NO_SETTINGS: Settings = {}
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
-
-_snapshots: weakref.WeakValueDictionary[object, Array] = weakref.WeakValueDictionary()
 
 
 def as_array(data: object, what: str = "a Value") -> Array:
@@ -84,30 +82,9 @@ def filled_like(like: Data, data: object, what: str) -> Data:
     return np.full(like.shape, array, like.dtype)[()]
 
 
-def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def float_type(dtype: DType) -> DType:
     """The type that data of `dtype` is differentiated in."""
     return FLOATS[dtype.kind == "f" and dtype.itemsize <= 4]
-
-
-def snapshot(array: Array) -> Array:
-    """A copy that later writes to `array` cannot reach.
-
-    A loop that reads one large matrix at every step shares a single copy of it.
-    """
-    if array.size < LARGE:
-        return array.copy()
-    place = (array.ctypes.data, array.shape, array.strides, array.dtype)
-    copy = _snapshots.get(place)
-    if copy is None or not identical(copy, array):
-        copy = _snapshots[place] = array.copy("K")
-    return copy
-
-
-def identical(a: Array, b: Array) -> bool:
-    """Whether two arrays of one shape and type hold the same bits, NaN and -0.0 included."""
-    if a.size < LARGE or a.itemsize not in (1, 2, 4, 8) or a.dtype.hasobject:
-        return a.tobytes() == b.tobytes()
-    return bool((a.view(f"u{a.itemsize}") == b.view(f"u{a.itemsize}")).all())
 
 
 def is_float(x: object) -> bool:

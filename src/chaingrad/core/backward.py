@@ -1,17 +1,20 @@
 """The backward pass: visit the steps newest first, and hand each one's gradient to its parents."""
 
-from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import TypeAlias
 
-from chaingrad.core.arrays import Tensor
+import numpy as np
+
+from chaingrad.core.arrays import Tensor, as_floats
 from chaingrad.core.indexing import Patch, scatter_patches
-from chaingrad.core.node import Flows, Node
+from chaingrad.core.node import Flows, Node, Wanted
+from chaingrad.core.record import StandIn
 
 Gradients: TypeAlias = dict[Node, Tensor]  # None where nothing arrived
 # Another way to run a step's rules than `node.flows(g, wanted)`.
-Pull: TypeAlias = Callable[[Node, Tensor, Container[Node | None]], Flows]
+Pull: TypeAlias = Callable[[Node, Tensor, Wanted], Flows]
 
 by_order = attrgetter("order")
 
@@ -39,6 +42,17 @@ def behind(roots: Iterable[Node], oldest: int = -1) -> list[Node]:
     return nodes
 
 
+def steps_behind(result: Node) -> Steps:
+    """All that `result` was computed from. The leaves are the sources."""
+    if not result.requires_grad:
+        raise RuntimeError(
+            "This Value depends on nothing that needs a gradient: it is a constant, or was "
+            "made under no_grad, detached or unpickled."
+        )
+    nodes = behind([result])
+    return Steps(nodes, {node: None for node in nodes if not node.parents})
+
+
 def steps_between(roots: Iterable[Node], sources: Collection[Node]) -> Steps:
     return steps_fed_by(sources, behind(roots, min(map(by_order, sources), default=-1)))
 
@@ -54,6 +68,22 @@ def steps_fed_by(sources: Collection[Node], nodes: Sequence[Node]) -> Steps:
     return Steps(steps[::-1], dict.fromkeys(sources))
 
 
+def as_seed(seed: Tensor | None, result: Node) -> Tensor:
+    """The gradient that a pass starts from: 1 for a scalar, and otherwise the one given."""
+    like = result._array
+    if seed is None:
+        if like.size != 1:
+            raise ValueError(
+                f"backward() needs a scalar, but this result has shape {like.shape}. "
+                "Sum it first, or pass its gradient: backward(seed)."
+            )
+        return np.ones(like.shape, like.dtype) if like.ndim else like.dtype.type(1)
+    seed = as_floats(seed._plain("A seed") if isinstance(seed, StandIn) else seed, "the seed")
+    if seed.shape != like.shape:
+        raise ValueError(f"The seed has shape {seed.shape}, but the result has shape {like.shape}.")
+    return seed.astype(like.dtype, copy=False)
+
+
 def propagate(
     steps: Steps, seeds: Gradients, pull: Pull | None = None, keep: bool = False
 ) -> Gradients:
@@ -64,7 +94,7 @@ def propagate(
     for node in steps.nodes:
         g = gradients[node]
         if patches and node in patches:
-            scattered = scatter_patches(node._array.shape, patches.pop(node))
+            scattered = scatter_patches(node.shape, patches.pop(node))
             g = gradients[node] = scattered if g is None else g + scattered
         if g is None:
             continue

@@ -15,7 +15,8 @@ from chaingrad.core.arrays import Settings, Tensor, has_nan
 from chaingrad.core.backward import Gradients, Pull, Steps, propagate
 from chaingrad.core.expansion import MOVING, Expanding, unwrapped
 from chaingrad.core.nans import judged
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.structure import astype, broadcast, total
 from chaingrad.core.surface import Surface
@@ -29,11 +30,7 @@ def gradients(
     found = propagate(steps, seeds, pull, keep)
     for source in steps.sources:
         if has_nan(found.get(source)):
-            found = guarded(steps, seeds, pull, keep)
-            for g in found.values():
-                if type(g) is np.ndarray:
-                    g.setflags(write=False)  # it may be shared
-            break
+            return guarded(steps, seeds, pull, keep)
     return found
 
 

@@ -1,11 +1,12 @@
 """How operations are being recorded in this thread, and who is watching them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from chaingrad.core.arrays import Settings, Tensor
+from chaingrad.core.backward import Gradients
 from chaingrad.core.node import Node
 from chaingrad.core.record import Record
 from chaingrad.core.scopes import SCOPE, Scope
@@ -15,9 +16,13 @@ if TYPE_CHECKING:
 
 
 class Keeper(Protocol):
+    """Holds `.data` and `.grad` for a while, in place of the nodes. A tape has one."""
+
     def lend(self, node: Node, field: str) -> Tensor: ...
-    def set_gradient(self, node: Node, g: Tensor) -> Tensor: ...
+    def assign(self, leaf: Node, data: Tensor) -> None: ...
+    def set_gradient(self, node: Node, g: Tensor) -> None: ...
     def backward(self, result: Node, seed: Tensor) -> None: ...
+    def store(self, found: Gradients, leaves: Container[Node]) -> None: ...
 
 
 class Watcher:
@@ -32,13 +37,6 @@ class Watcher:
     def reading(self, node: Node, how: str) -> None:
         """A node's numbers are about to leave the graph."""
 
-    def keeper(self) -> "Keeper | None":
-        """Whoever holds the leaves' data and gradients for now, in place of the leaves."""
-        return None
-
-    def assigning(self, leaf: Node, data: Tensor) -> None:
-        """A leaf is about to get new data."""
-
 
 class Mode(NamedTuple):
     recording: bool = True
@@ -46,6 +44,7 @@ class Mode(NamedTuple):
     # Where `p -= x` changes p: in the scope that entered no_grad, and in no Module that it calls.
     updates_in: Scope | Literal[False] | None = False
     watchers: tuple[Watcher, ...] = ()
+    keeper: Keeper | None = None
 
 
 DEFAULT = Mode()

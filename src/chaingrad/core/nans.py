@@ -1,6 +1,6 @@
 """`detect_nan`: which step, forward or backward, first made a NaN."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,7 +10,8 @@ from chaingrad.core.backward import Gradients, Pull, Steps
 from chaingrad.core.expansion import unwrapped
 from chaingrad.core.indexing import Patch
 from chaingrad.core.modes import MODE, switched, watching
-from chaingrad.core.node import Flows, Node, data_of
+from chaingrad.core.node import Flows, Node, Wanted
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.sites import SiteWatcher, sites_of
 
@@ -55,7 +56,7 @@ def undetected() -> Iterator[bool]:
 def judged(run: Callable[[Pull | None], Gradients], pull: Pull | None, steps: Steps) -> Gradients:
     """Run a backward pass. Under `detect_nan`, a NaN in its outcome is traced to its rule."""
 
-    def checked(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
+    def checked(node: Node, g: Tensor, wanted: Wanted) -> Flows:
         flows = node.flows(g, wanted) if pull is None else pull(node, g, wanted)
         for _, flow in flows:
             if has_nan(data_of(unwrapped(flow.values if type(flow) is Patch else flow))):

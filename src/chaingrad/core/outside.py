@@ -21,8 +21,9 @@ from chaingrad.core.following import (
     is_type_test_by_user,
     run_of,
 )
-from chaingrad.core.modes import MODE, Keeper, Watcher
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.modes import MODE, Mode
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.core.scopes import SCOPE, in_a_module
 from chaingrad.core.surface import Method, Surface
 
@@ -39,7 +40,7 @@ def _in_place(operation: Callable[[Any, Any], Any]) -> Method:
     def update(self: Any, other: Tensor) -> Tensor:
         result = operation(self, other)
         if not self.is_state:
-            if type(self._array) is np.ndarray and (run := run_of([self])) and not in_a_module():
+            if self.ndim and (run := run_of([self])) and not in_a_module():
                 if run.translation is None:  # NumPy would change the array for all who hold it
                     raise cannot_follow(self, "A Value cannot be changed in place.")
                 run.rebound.append((self, result))
@@ -62,19 +63,12 @@ def _in_place(operation: Callable[[Any, Any], Any]) -> Method:
 
 
 class Outside(Node, Surface):
-    __slots__ = ()
-
-    def _watchers(self) -> tuple[Watcher, ...]:
-        return MODE.get().watchers
-
-    def _keeper(self) -> Keeper | None:
-        for watcher in self._watchers():
-            if keeper := watcher.keeper():
-                return keeper
-        return None
+    __slots__ = ("_spent", "sites")  # for ownership.py and sites.py
+    _spent: Data
+    _mode: Callable[..., Mode] = MODE.get  # a subclass may be watched in every thread
 
     def _reading(self, how: str) -> None:
-        for watcher in self._watchers():
+        for watcher in self._mode().watchers:
             watcher.reading(self, how)
 
     def _plain(self, how: str, advice: str | None = None) -> Data:
@@ -117,7 +111,7 @@ class Outside(Node, Surface):
             return type(self)
         frame = sys._getframe(1)
         if run.translation:
-            return type(self._array) if is_choosing_by_type(frame) else type(self)
+            return type(data_of(self)) if is_choosing_by_type(frame) else type(self)
         if is_type_test_by_user(frame) or (is_choosing_by_type(frame) and not self.is_state):
             cannot_follow(self, "A Value is not an array or a float.")
         return type(self)
@@ -133,6 +127,12 @@ class Outside(Node, Surface):
             self,
             "A Value cannot be changed in place. Use v = v.at[i].set(x) or v = v.at[i].add(x).",
         )
+
+    def _about_to_be_copied(self) -> None:
+        self._reading("Copying a leaf")
+        if self.parents and self.requires_grad and MODE.get().recording and run_of([self]):
+            advice = "Use threads in place of processes, or pickle its .data."
+            raise cannot_follow(self, f"Pickling would cut this Value from its graph. {advice}")
 
     def __copy__(self) -> Self:
         # A result never changes, so like a float it is its own copy. A new leaf would cut it off.

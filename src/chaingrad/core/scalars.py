@@ -4,7 +4,7 @@ The garbage collector sets the pace of a graph of scalars, and a node's two list
 work. So this kind of node keeps their four items itself, and skips the checks that cannot apply.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -12,13 +12,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from chaingrad.core.arithmetic import add, divide, multiply, power, subtract
-from chaingrad.core.arrays import Tensor
+from chaingrad.core.arrays import NO_SETTINGS, Tensor
 from chaingrad.core.backward import by_order
 from chaingrad.core.modes import MODE
-from chaingrad.core.node import Flows, Node, next_order
+from chaingrad.core.node import Flows, Node, Wanted, next_order
+from chaingrad.core.outside import Outside
+from chaingrad.core.ownership import ADDING_UP, store_gradients
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.scopes import SCOPE
-from chaingrad.core.value import ADDING_UP, Value, store_gradients
+from chaingrad.core.value import Value
 
 
 class ScalarValue(Value):
@@ -27,16 +29,18 @@ class ScalarValue(Value):
     _left: Any = vars(Node)["parents"]
     _right: Any = vars(Node)["settings"]
     _x: Any = vars(Node)["operands"]
-    _y: Any = vars(Node)["_loan"]
-    _pass: Any = vars(Node)["sites"]  # the last backward pass that came by
+    _y: Any = vars(Outside)["_spent"]
+    _pass: Any = vars(Outside)["sites"]  # the last backward pass that came by
     sites = ()
-    settings, _loan = {}, None
+    settings = NO_SETTINGS
     parents = property(attrgetter("_left", "_right"))
     operands = property(attrgetter("_x", "_y"))
 
-    def flows(self, g: Tensor, wanted: Container[Node | None]) -> Flows:
-        if self.op is power:  # its rules may give nothing, or an array with no axes
-            return super().flows(g, wanted)
+    def flows(
+        self, g: Tensor, wanted: Wanted, out: Tensor = None, operands: Sequence[Tensor] = ()
+    ) -> Flows:
+        if out is not None or self.op is power:  # whose rules may give nothing, or a 0-d array
+            return super().flows(g, wanted, out, operands)
         left, right = self.op.rules  # type: ignore[union-attr]
         a, b, out, x, y = self._left, self._right, self._array, self._x, self._y
         if a not in wanted:
@@ -105,7 +109,7 @@ def _backward_on_scalars(root: ScalarValue) -> bool:
                 others[parent] = flow if (g0 := others[parent]) is None else g0 + flow
     if any(g != g for g in others.values()):
         return False
-    store_gradients(others, [node for node in others if not node.parents])
+    store_gradients(others, {node for node in others if not node.parents})
     return True
 
 

@@ -84,7 +84,7 @@ class SiteWatcher(Watcher):
     def stepped(
         self, op: Record, inputs: Sequence[Tensor], settings: Settings, result: Tensor
     ) -> Tensor:
-        if isinstance(result, Node):
+        if hasattr(result, "parents"):  # and not a mask
             result.sites = user_sites()
         return result
 

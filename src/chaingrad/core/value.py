@@ -2,36 +2,32 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import TypeVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from chaingrad.core.arithmetic import identity, stop
-from chaingrad.core.arrays import (
-    Data,
-    Settings,
-    Tensor,
-    as_floats,
-    as_operand,
-    filled_like,
-    snapshot,
-)
-from chaingrad.core.backward import Gradients, Steps, behind
-from chaingrad.core.following import cannot_follow, run_of
+from chaingrad.core.arrays import Data, Settings, Tensor, as_floats, as_operand
+from chaingrad.core.backward import as_seed, steps_behind
 from chaingrad.core.guard import gradients
-from chaingrad.core.loans import lend
 from chaingrad.core.modes import MODE
-from chaingrad.core.node import Node, data_of, replace_data
+from chaingrad.core.node import Label, Node
 from chaingrad.core.outside import Outside
-from chaingrad.core.record import Record, StandIn
+from chaingrad.core.ownership import (
+    assign_data,
+    assign_gradient,
+    data_of,
+    lend_data,
+    lend_gradient,
+    private_operand,
+    store_gradients,
+)
+from chaingrad.core.record import Record
 
 T = TypeVar("T")
 
 _new = object.__new__
-ADDING_UP = threading.Lock()  # threads may share a leaf
 
 
 class Value(Outside):
@@ -66,6 +62,7 @@ class Value(Outside):
 
     def _apply(self, op: Record, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
         """The forward pass: run `op` on the inputs' arrays, and remember the step."""
+        mode = MODE.get()
         parents: list[Node | None] = []
         operands = []
         needs_gradient = worth_drawing = False
@@ -76,23 +73,19 @@ class Value(Outside):
                 elif op.variadic or op.rules[len(parents)]:
                     needs_gradient = True
                 parents.append(x)
-                operands.append(x._array if x._loan is None else x._loan.settle(x, op, settings))
+                operands.append(data_of(x, op, settings))
             else:
                 parents.append(None)
-                operands.append(as_operand(x, op.name))
+                operands.append((private_operand if mode.recording else as_operand)(x, op.name))
 
         result = out = op.forward(*operands, **settings)
-        mode = MODE.get()
         if out.dtype.kind == "f":  # masks and indices stay plain NumPy
             out = out if out.ndim else out[()]
             if mode.recording and (needs_gradient or worth_drawing):
-                for position, parent in enumerate(parents):
-                    if parent is None and type(operands[position]) is np.ndarray:
-                        operands[position] = snapshot(operands[position])  # it is the caller's
                 result = _new(Value)._start(out, needs_gradient, op, parents, operands, settings)
             else:
                 result = _new(Value)._start(out, False, op)
-        for watcher in mode.watchers:
+        for watcher in mode.watchers:  # how every other feature follows a computation
             result = watcher.stepped(op, inputs, settings, result)
         return result
 
@@ -102,67 +95,30 @@ class Value(Outside):
         Leaves add up over calls; other nodes show the latest pass. A result of several
         elements needs `seed`, the gradient with respect to it.
         """
-        if keeper := self._keeper():
-            return keeper.backward(self, seed)
-        nodes, leaves = graph_of(self)
-        found = gradients(Steps(nodes, leaves), {self: as_seed(seed, self)}, keep=True)
-        with ADDING_UP:
-            store_gradients(found, leaves)
+        steps = steps_behind(self)
+        store_gradients(gradients(steps, {self: as_seed(seed, self)}, keep=True), steps.sources)
 
     @property
-    def data(self) -> Any:
+    def data(self) -> Data:
         """The numbers, as NumPy. A leaf's can be assigned or written to."""
-        if keeper := self._keeper():
-            return keeper.lend(self, "data")
-        self._reading(".data")
-        return lend(self)
+        return lend_data(self)
 
     @data.setter
     def data(self, data: ArrayLike | Value) -> None:
-        if self.parents:
-            raise ValueError(
-                "Only a leaf's data can be set, but this Value was computed from others. "
-                "Make a parameter of it with cg.Value(v.data)."
-            )
-        data = data._value() if isinstance(data, StandIn) else data
-        if self._loan is None or data is not self._loan.handle():  # as it is after `v.data -= x`
-            array = filled_like(self._array, data_of(data), ".data")
-            for watcher in (data if isinstance(data, Value) else self)._watchers():
-                watcher.assigning(self, data)
-            if (run := MODE.get().run) is not None:
-                run.assigned.setdefault(self, data_of(self))
-            replace_data(self, array)
+        assign_data(self, data)
 
     @property
-    def grad(self) -> Any:
+    def grad(self) -> Data:
         """The gradient, as NumPy, shaped like `.data`. It is zero before `backward()`."""
-        if keeper := self._keeper():
-            return keeper.lend(self, "grad")
-        g = self._grad
-        if type(self._array) is not np.ndarray:
-            return self._array.dtype.type(0 if g is None else g)
-        if g is None or not g.flags.writeable:  # the backward pass marks what it shares
-            with ADDING_UP:
-                g = self._grad
-                g = self._grad = np.zeros(self.shape, self.dtype) if g is None else g.copy()
-        return g
+        return lend_gradient(self)
 
     @grad.setter
     def grad(self, grad: ArrayLike | Value | None) -> None:
-        array = None if grad is None else filled_like(self._array, data_of(grad), ".grad")
-        if keeper := self._keeper():
-            keeper.set_gradient(self, grad)
-        else:
-            self._grad = array
+        assign_gradient(self, grad)
 
     def zero_grad(self) -> None:
         """Forget the gradient, so that the next `backward()` starts from zero."""
-        if MODE.get().watchers and (keeper := self._keeper()):
-            keeper.set_gradient(self, None)
-            return
-        # Freed now, a large model's memory would go back to the system at every step, and
-        # faulting it in again can take as long as the step itself.
-        self._spent, self._grad = self._grad, None
+        assign_gradient(self, None)
 
     def detach(self) -> Value:
         """The same numbers as a constant. That of a parameter is a frozen parameter."""
@@ -171,24 +127,13 @@ class Value(Outside):
         detached.parents = detached.operands = ()
         return detached
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        self._reading("Copying a leaf")
-        if self.parents and self.requires_grad and MODE.get().recording and run_of([self]):
-            advice = "Use threads in place of processes, or pickle its .data."
-            raise cannot_follow(self, f"Pickling would cut this Value from its graph. {advice}")
+    def __reduce__(self) -> tuple[object, ...]:
+        self._about_to_be_copied()
         is_parameter = self.requires_grad and not self.parents
         return _restore, (data_of(self), self._grad, self.label, is_parameter)
 
 
-def store_gradients(found: Gradients, leaves: Iterable[Node]) -> None:
-    for leaf in leaves:
-        if leaf._grad is not None:
-            found[leaf] = leaf._grad if found[leaf] is None else leaf._grad + found[leaf]
-    for node, g in found.items():
-        node._grad = g
-
-
-def _restore(data: Data, grad: Data | None, label: Any, requires_grad: bool) -> Value:
+def _restore(data: Data, grad: Data | None, label: Label | None, requires_grad: bool) -> Value:
     value = Value(data, requires_grad=requires_grad)
     value.grad, value.label = grad, label
     return value
@@ -208,33 +153,6 @@ def variable(x: Value | Data) -> Value:
         step.parents, step.operands = (None,), (step._array,)
     step.requires_grad, step.label = True, x.label
     return step
-
-
-def graph_of(result: Node) -> tuple[list[Node], dict[Node, None]]:
-    """The nodes that `backward` passes through, and the leaves among them."""
-    if not result.requires_grad:
-        raise RuntimeError(
-            "This Value depends on nothing that needs a gradient: it is a constant, or was "
-            "made under no_grad, detached or unpickled."
-        )
-    nodes = behind([result])
-    return nodes, {node: None for node in nodes if not node.parents}
-
-
-def as_seed(seed: Tensor, result: Node) -> Data:
-    """Check a gradient with respect to `result`, and give it the same type."""
-    like = result._array
-    if seed is None:
-        if like.size != 1:
-            raise ValueError(
-                f"backward() needs a scalar, but this result has shape {like.shape}. "
-                "Sum it first, or pass its gradient: backward(seed)."
-            )
-        return np.ones_like(like) if like.ndim else type(like)(1)
-    seed = as_floats(data_of(seed), "the seed")
-    if seed.shape != like.shape:
-        raise ValueError(f"The seed has shape {seed.shape}, but the result has shape {like.shape}.")
-    return seed.astype(like.dtype, copy=False)
 
 
 def named(x: T, name: str, latex: str | None = None) -> T:

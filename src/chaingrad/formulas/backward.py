@@ -1,11 +1,11 @@
 """The backward pass on symbols, and a Hessian from its product with a vector."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from chaingrad.core.arithmetic import identity
 from chaingrad.core.backward import behind, propagate, steps_between
-from chaingrad.core.node import Flows, Node
+from chaingrad.core.node import Flows, Node, Wanted
 from chaingrad.core.record import Kind
 from chaingrad.core.structure import broadcast
 from chaingrad.formulas.products import contract, delta, opened, sealed
@@ -30,7 +30,7 @@ def gradients(
         g = symbol(broadcast(symbol(0.0), shape=like.shape) if g is None else g)
         return with_expression(g, tidied(g.expression))
 
-    def pull(node: Any, g: Any, wanted: Container[Node | None]) -> Flows:
+    def pull(node: Any, g: Any, wanted: Wanted) -> Flows:
         if not node.parents:
             return ()
         g = tidy(g, node.symbol)

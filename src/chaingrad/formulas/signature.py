@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Data, as_array, as_operand, float_type
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.formulas.forms import Form, leaf
 from chaingrad.functional.arguments import is_live
 from chaingrad.functional.linearization import Argnums, argument_positions

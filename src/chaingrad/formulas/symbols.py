@@ -17,10 +17,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from chaingrad.core import arithmetic as records
-from chaingrad.core.arrays import FLOAT64, Data, Settings, Tensor, as_array, as_operand, snapshot
+from chaingrad.core.arrays import FLOAT64, Data, Settings, Tensor, as_array, as_operand
 from chaingrad.core.following import CannotFollow
 from chaingrad.core.modes import MODE
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of, snapshot
 from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.sites import is_users_frame
 from chaingrad.core.surface import Surface

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import as_operand
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.nests import LEAF, Tree, is_module
 
 Reader = Callable[[Any], Sequence[Any]]

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from chaingrad.core.arrays import Tensor, as_floats, has_nan
+from chaingrad.core.backward import as_seed
 from chaingrad.core.node import Node
-from chaingrad.core.value import as_seed
 from chaingrad.functional.linearization import Argnums, Linearization
 from chaingrad.nests import LEAF, Tree, take_apart, take_apart_each
 from chaingrad.tracing.batching import Batched, whole

@@ -13,7 +13,8 @@ from chaingrad.core.following import RUNS, CannotFollow, is_differentiated
 from chaingrad.core.guard import gradients, guarded
 from chaingrad.core.modes import MODE, switched
 from chaingrad.core.nans import undetected
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of, is_shared
 from chaingrad.core.record import Kind
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value, constant, variable
@@ -156,7 +157,7 @@ class Linearization:
             found = self._on_values(steps, seeds)
         else:
             found = gradients(steps, {k: data_of(g) for k, g in seeds.items()} if given else seeds)
-        return list(map(_owned, found.values(), found))
+        return _owned(found)
 
     def _on_values(self, steps: Steps, seeds: Gradients) -> Gradients:
         """A pass that can itself be differentiated or traced."""
@@ -192,10 +193,17 @@ def _seeds(roots: Sequence[Any], gradients: Sequence[Tensor]) -> Gradients:
     return seeds
 
 
-def _owned(g: Tensor, like: Any) -> Tensor:
-    if g is None:
-        return np.zeros(like.shape, like.dtype)[()]
-    return g.copy() if type(g) is np.ndarray and not g.flags.writeable else g
+def _owned(found: Gradients) -> list[Tensor]:
+    """For the caller to keep and to write to. Two variables may have been handed one array."""
+    owned, seen = [], set()
+    for node, g in found.items():
+        if g is None:
+            g = np.zeros(node.shape, node.dtype)[()]
+        elif type(g) is np.ndarray and (is_shared(g) or id(g) in seen):
+            g = g.copy()
+        seen.add(id(g))
+        owned.append(g)
+    return owned
 
 
 def argument_positions(argnums: Argnums, count: int) -> list[int]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Tensor, as_operand, has_nan, is_float
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import StandIn
 from chaingrad.core.value import Value
 from chaingrad.functional.derivatives import named_like

@@ -11,7 +11,8 @@ import numpy as np
 
 from chaingrad.core.following import RUNS, run_of
 from chaingrad.core.modes import DEFAULT, MODE
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.functional.arguments import as_input, builder, conformed, is_live, reader
 from chaingrad.lifting.reads import Reads
 from chaingrad.lifting.running import run_on, run_on_values, without_dropped_run
@@ -65,7 +66,7 @@ class Program:
         def on_leaves(*values: Any) -> list[Any]:
             leaves = list(self._examples)
             if values:
-                values[0].tape.keeper().took_parameters = self._takes_parameters
+                values[0].tape.state.took_parameters = self._takes_parameters
             for i, value in zip(self._live, values):
                 leaves[i] = value
             results, tree = take_apart(run_on_values(self._f, self._tree.build(leaves), {}, values))

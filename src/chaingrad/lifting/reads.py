@@ -32,9 +32,9 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import identical
 from chaingrad.core.following import CannotFollow
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of, identical
 from chaingrad.core.record import StandIn
 from chaingrad.lifting.copying import codes, contents_of, mentions_builtin, names_in
 from chaingrad.lifting.origins import is_foundation, is_installed, is_own, package_of

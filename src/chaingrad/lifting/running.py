@@ -9,7 +9,8 @@ from typing import Any, NoReturn, TypeVar
 from chaingrad.core.backward import behind
 from chaingrad.core.following import RUNS, CannotFollow, Run
 from chaingrad.core.modes import MODE, Mode
-from chaingrad.core.node import Node, replace_data
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import replace_data
 from chaingrad.core.sites import raised_by_library
 from chaingrad.lifting.copying import contents_of
 from chaingrad.lifting.origins import package_of
@@ -130,8 +131,8 @@ def run_twin(
 
 
 def _within(run: Run, given: Collection[Node], f: Any, args: Any, kwargs: Any) -> Any:
-    _, _, updates_in, watchers = MODE.get()
-    token = MODE.set(tuple.__new__(Mode, (True, run, updates_in, watchers)))
+    _, _, updates_in, watchers, keeper = MODE.get()
+    token = MODE.set(tuple.__new__(Mode, (True, run, updates_in, watchers, keeper)))
     before = {node: RUNS[node] for node in given if node in RUNS} if RUNS else None
     for node in given:
         RUNS[node] = run

@@ -12,7 +12,8 @@ import numpy as np
 
 from chaingrad.core.arrays import Array, Data, Tensor
 from chaingrad.core.indexing import Key
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.ops.elementwise import in_c_order
 from chaingrad.ops.selection import assign, at_set, spread
 

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Array
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import StandIn
 from chaingrad.lifting.copying import Copier, global_names, is_namespace
 from chaingrad.lifting.library import Foreign, down, foreign, up, writable

@@ -14,7 +14,8 @@ from chaingrad.core.arrays import Array, Data, Settings, Shape, Tensor
 from chaingrad.core.following import CannotFollow, is_choosing_by_type
 from chaingrad.core.indexing import Key, index
 from chaingrad.core.modes import MODE, switched
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Record, StandIn
 from chaingrad.core.scopes import in_a_module
 from chaingrad.core.surface import Surface

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chaingrad.core.arrays import Array, Tensor
-from chaingrad.core.node import data_of, replace_data
+from chaingrad.core.ownership import data_of, replace_data
 from chaingrad.native.function import Function, compiled
 from chaingrad.native.primitives import in_primitives, replayed
 from chaingrad.nests import join, split_like

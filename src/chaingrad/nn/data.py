@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chaingrad.core.arrays import FLOATS, Array, as_array
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.nn.accuracy import Labels
 from chaingrad.nn.layers import Dense, Weighted
 from chaingrad.nn.module import Module

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from chaingrad.core.arithmetic import gate
 from chaingrad.core.arrays import Array, Shape, Tensor, as_array, float_type
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import StandIn
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from chaingrad.core.arrays import Array
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.files import PathLike
 from chaingrad.nn import checks, saving
 from chaingrad.nn.accuracy import labels_in

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from chaingrad.core.arrays import Shape, Tensor
 from chaingrad.core.modes import no_grad
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value
 from chaingrad.nn import checks

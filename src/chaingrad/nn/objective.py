@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from chaingrad.core.arrays import Array, Tensor
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.core.value import Value, constant
 from chaingrad.nn import checks, losses
 from chaingrad.nn.accuracy import Labels, accuracy

@@ -8,7 +8,7 @@ import numpy as np
 
 from chaingrad.core.arrays import Array, Tensor
 from chaingrad.core.modes import MODE
-from chaingrad.core.node import data_of, grad_of, replace_data
+from chaingrad.core.ownership import data_of, grad_of, replace_data
 from chaingrad.core.value import Value
 from chaingrad.nests import join, split_like
 from chaingrad.nn import checks
@@ -49,7 +49,7 @@ class _Live:
             return fields[name]
         if not isinstance(fields[name], int | float):
             raise TypeError(f"trace cannot record a use of the optimiser's {name}.")
-        taken = tape.keeper().remembered.get(optimizer, (None, 0))[1] * (name == "steps")
+        taken = tape.state.remembered.get(optimizer, (None, 0))[1] * (name == "steps")
         return tape.draw(lambda: fields[name] + taken, fields[name] + taken)
 
     def __set__(self, optimizer: Any, value: Any) -> None:
@@ -105,7 +105,7 @@ class Optimizer:
 
     def _record_step(self, tape: Tape) -> None:
         """The moments and the rates are inputs of the program, and each run leaves new moments."""
-        remembered, taken, own = tape.keeper().remembered, 0, vars(self)
+        remembered, taken, own = tape.state.remembered, 0, vars(self)
         if self in remembered:
             moments, taken = remembered[self]
         else:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chaingrad.core.arrays import Array, as_floats
-from chaingrad.core.node import data_of, replace_data
+from chaingrad.core.ownership import data_of, replace_data
 from chaingrad.core.value import Value
 from chaingrad.files import PathLike, write_atomically
 from chaingrad.nn.architecture import Builder, describe, second_places

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from chaingrad.core.arrays import Tensor
-from chaingrad.core.node import data_of, replace_data
+from chaingrad.core.ownership import data_of, replace_data
 from chaingrad.files import PathLike
 from chaingrad.nn.architecture import MODELS
 from chaingrad.nn.layers import Activation, Dense, Weighted, as_activation, name_of

@@ -10,7 +10,7 @@ from typing import Any
 
 from chaingrad.core.arrays import Array, Tensor
 from chaingrad.core.modes import MODE, switched
-from chaingrad.core.node import data_of, replace_data
+from chaingrad.core.ownership import data_of, replace_data
 from chaingrad.core.value import Value
 from chaingrad.functional.program import Program
 from chaingrad.nn.architecture import describe

@@ -12,7 +12,8 @@ import numpy as np
 from chaingrad.core.arrays import Array
 from chaingrad.core.backward import behind
 from chaingrad.core.modes import switched
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.core.value import Value
 from chaingrad.nn import checks, losses
 from chaingrad.nn.history import History

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import Data, Tensor, as_array, float_type, snapshot
+from chaingrad.core.arrays import Data, Tensor, as_array, float_type
 from chaingrad.core.indexing import Slot, filled
 from chaingrad.core.modes import MODE
+from chaingrad.core.ownership import snapshot
 from chaingrad.core.record import Kind, Record, Rule, StandIn
 
 

@@ -10,7 +10,7 @@ from chaingrad.core import arithmetic
 from chaingrad.core.arithmetic import flat, gate, identity, passes
 from chaingrad.core.arrays import FLOATS, Tensor
 from chaingrad.core.dispatch import TABLE, implements, without_rule
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind, Record, Rule
 from chaingrad.core.structure import astype
 from chaingrad.ops.composing import composite

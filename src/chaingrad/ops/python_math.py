@@ -10,7 +10,7 @@ import numpy as np
 
 from chaingrad.core.arrays import Tensor
 from chaingrad.core.dispatch import TABLE, implements
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.value import Value
 from chaingrad.ops.composing import holds_stand_ins, tensor

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from chaingrad.core.arithmetic import add, subtract
-from chaingrad.core.backward import by_order
+from chaingrad.core.backward import as_seed, by_order
 from chaingrad.core.expansion import unwrapped
 from chaingrad.core.node import Node
 from chaingrad.core.structure import reshape, transpose
-from chaingrad.core.value import Value, as_seed
+from chaingrad.core.value import Value
 from chaingrad.formulas.forms import RELATION, Form, inside, words, written
 from chaingrad.formulas.lines import Row, laid_out
 from chaingrad.formulas.notation import derivative, dotted, joined, literal, sum_of

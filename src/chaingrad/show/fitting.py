@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from chaingrad.core.node import grad_of
+from chaingrad.core.ownership import grad_of
 from chaingrad.show.graph_picture import MAPS, NOTHING, NUMBERS, RANGES, GraphPicture, Look
 from chaingrad.show.notation import Notation
 from chaingrad.show.outline import Folding, Outline

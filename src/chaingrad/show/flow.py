@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from chaingrad.core.node import Node, data_of, grad_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of, grad_of
 from chaingrad.nn.module import Module
 from chaingrad.nn.summary import parameters_by_module
 from chaingrad.plotting import line_panels

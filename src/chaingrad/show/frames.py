@@ -9,7 +9,8 @@ import numpy as np
 from chaingrad.core.arithmetic import identity
 from chaingrad.core.arrays import has_nan
 from chaingrad.core.expansion import primitives_of
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind
 from chaingrad.formulas.notation import dotted
 from chaingrad.show.outline import Box, Outline

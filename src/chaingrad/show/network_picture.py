@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Array
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.formulas.lettering import number, printable
 from chaingrad.nn.images import Conv2D
 from chaingrad.nn.layers import Dense, Embedding, Perceptron, name_of

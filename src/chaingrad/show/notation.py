@@ -11,7 +11,8 @@ import numpy as np
 from chaingrad.core.arithmetic import add, subtract
 from chaingrad.core.arrays import Data
 from chaingrad.core.modes import DEFAULT, in_mode
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind
 from chaingrad.core.scopes import Scope
 from chaingrad.core.structure import broadcast

@@ -10,7 +10,8 @@ import numpy as np
 from chaingrad.core.arrays import Data
 from chaingrad.core.expansion import unwrapped
 from chaingrad.core.modes import Mode, in_mode
-from chaingrad.core.node import Node, grad_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import grad_of
 from chaingrad.core.sites import users_frames
 from chaingrad.core.value import Value
 from chaingrad.lifting.running import run_on_values

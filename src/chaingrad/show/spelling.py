@@ -9,7 +9,8 @@ import chaingrad
 from chaingrad.core import arithmetic as records
 from chaingrad.core.arrays import Settings, Shape
 from chaingrad.core.indexing import gather, part, scatter
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Record
 from chaingrad.core.structure import reshape, transpose
 from chaingrad.formulas import notation as sign

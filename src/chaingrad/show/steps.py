@@ -19,7 +19,8 @@ from chaingrad.core.backward import (
 from chaingrad.core.expansion import unwrapped
 from chaingrad.core.guard import Flow, gradients
 from chaingrad.core.modes import DEFAULT, in_mode
-from chaingrad.core.node import Flows, Node, data_of
+from chaingrad.core.node import Flows, Node, Wanted
+from chaingrad.core.ownership import data_of
 from chaingrad.core.scopes import Scope
 
 
@@ -159,7 +160,7 @@ def gradients_of(seeds: Mapping[Node, Any], source: Node | None = None) -> dict[
     leaves = {node: None for node in nodes if not node.parents}
     steps = Steps(nodes, leaves) if source is None else steps_between(list(seeds), [source])
 
-    def pull(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
+    def pull(node: Node, g: Tensor, wanted: Wanted) -> Flows:
         arrived[node] = g
         return node.flows(g, wanted)
 

@@ -12,7 +12,7 @@ from chaingrad.core.arrays import Data, Settings, Shape, Tensor
 from chaingrad.core.expansion import primitives_of
 from chaingrad.core.following import CannotFollow
 from chaingrad.core.indexing import Key, Patch, filled, index, items_of, scatter, scatter_patches
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.structure import broadcast, reshape, transpose
 from chaingrad.core.surface import Surface

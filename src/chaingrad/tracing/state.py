@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +11,11 @@ import numpy as np
 
 from chaingrad.core.arithmetic import stop
 from chaingrad.core.arrays import Data, Tensor
-from chaingrad.core.backward import Steps
-from chaingrad.core.node import Node, data_of, grad_of, replace_data, replace_grad
+from chaingrad.core.backward import Gradients, as_seed, steps_behind
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of, grad_of, replace_data, replace_grad
 from chaingrad.core.structure import astype, broadcast
-from chaingrad.core.value import Value, as_seed, constant, graph_of
+from chaingrad.core.value import Value, constant
 from chaingrad.tracing.traced import Traced
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def _in_place(operation: Callable[[Any, Any], Any]) -> Any:
         setattr(self.owner, self.field, operation(self, other))
         now = getattr(self.owner, self.field)
         replace_data(self, data_of(now))
-        self.step, self.tape.keeper().lent[self.owner, self.field] = now.step, self
+        self.step, self.tape.state.lent[self.owner, self.field] = now.step, self
         return self
 
     return update
@@ -62,9 +63,9 @@ class State:
             lent.owner, lent.field, lent.weak = node, field, False
         return self.lent[node, field]
 
-    def assigned(self, leaf: Node, data: Tensor) -> Tensor:
+    def assign(self, leaf: Node, data: Tensor) -> None:
         self.lent.pop((leaf, "data"), None)
-        return _like(leaf, data)
+        self._tape.assign(leaf, _like(leaf, data))
 
     def _gradient(self, node: Node) -> Tensor:
         """Until the function sets it, a parameter's is whatever earlier calls left there."""
@@ -90,12 +91,14 @@ class State:
                 "backward() cannot reach parameters that are arguments of a traced function. Let "
                 "the function read the model from outside, as in functools.partial(step, model)."
             )
-        (nodes, leaves), checked = graph_of(result), as_seed(seed, result)
+        steps, checked = steps_behind(result), as_seed(data_of(seed), result)
         seed = astype(seed, dtype=result.dtype) if isinstance(seed, Node) else checked
-        found = self._tape.backward_pass(Steps(nodes, leaves), {result: seed})
-        for node in nodes:
-            g = found[node] if node in leaves else self._tape.gradient_of[node]
-            if node.parents:
+        found = self._tape.backward_pass(steps, {result: seed})
+        self.store({x: self._tape.gradient_of[x] for x in steps.nodes} | found, steps.sources)
+
+    def store(self, found: Gradients, leaves: Container[Node]) -> None:
+        for node, g in found.items():
+            if node not in leaves:
                 self._gradients[node] = g
                 self.lent.pop((node, "grad"), None)
             elif g is not None:

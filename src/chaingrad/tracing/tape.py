@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,6 @@ from chaingrad.core.arrays import (
     Shape,
     Tensor,
     as_array,
-    snapshot,
 )
 from chaingrad.core.backward import Gradients, Steps, propagate
 from chaingrad.core.expansion import primitives_of, unwrapped
@@ -28,7 +27,8 @@ from chaingrad.core.following import cannot_follow
 from chaingrad.core.guard import Flow, without_zeros
 from chaingrad.core.indexing import scatter
 from chaingrad.core.modes import MODE, Mode, Watcher, in_mode
-from chaingrad.core.node import Flows, Node, data_of, next_order, replace_data, run_rules
+from chaingrad.core.node import Flows, Node, Wanted, next_order
+from chaingrad.core.ownership import data_of, replace_data, snapshot
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.structure import astype
 from chaingrad.core.value import Value, constant
@@ -103,7 +103,7 @@ class Tape(Watcher):
         self.writes: dict[Place, tuple[Callable[[Data], object], Any]] = {}
         self.open, self.has_backward_pass = True, False
         self.outer = tape_of(())
-        self._state = State(self)
+        self.state = State(self)
         self._thread, self._is_threaded = threading.get_ident(), False
         self._made: list[Traced] = []
         self._step_of: dict[Node, Step] = {}  # for Values that were not made here
@@ -113,15 +113,18 @@ class Tape(Watcher):
         self._lock = threading.Lock()
         self.began = next_order()
         try:
-            with in_mode(Mode(watchers=(self,))), np.errstate(all="ignore"):
+            with in_mode(self._mode()), np.errstate(all="ignore"):
                 results = f(*map(self._input, arguments))
             self.outputs = list(map(self._operand, results))
         finally:
             self.open = False
             for leaf, before in self._assigned.items():
                 replace_data(leaf, before)
-            self._state = None  # type: ignore[assignment]
+            self.state = None  # type: ignore[assignment]
         self._name_steps(names)
+
+    def _mode(self) -> Mode:
+        return Mode(watchers=(self,), keeper=self.state)
 
     def _input(self, example: Data) -> Traced:
         weak = type(example) in (float, int)
@@ -184,18 +187,14 @@ class Tape(Watcher):
         message = f"{how} cannot be traced: the program would keep this one run's value. {advice}"
         raise cannot_follow(node, message)
 
-    def keeper(self) -> State:
-        return self._state
+    # What other rooms ask of a tape that is recording
 
-    def assigning(self, leaf: Node, data: Tensor) -> None:
+    def assign(self, leaf: Node, value: Tensor) -> None:
         if leaf.order > self.began:
             raise TypeError("A traced function cannot update its arguments. Return the new value.")
         self._assigned.setdefault(leaf, data_of(leaf))
-        value = self._state.assigned(leaf, data)
         self._step_of[leaf] = self._operand(value)
         self.write((id(leaf), "data"), partial(replace_data, leaf), value)
-
-    # What other rooms ask of a tape that is recording
 
     def draw(self, sample: Callable[[], Data], example: Data, origin: Hashable = None) -> Traced:
         """A number or an array that is made anew on each call."""
@@ -218,7 +217,7 @@ class Tape(Watcher):
         self._in_backward_pass.append(threading.get_ident())
         self.has_backward_pass = True
         try:
-            with in_mode(Mode(watchers=(self,))):
+            with in_mode(self._mode()):
                 entered = {
                     root: without_zeros(enter(g if isinstance(g, Node) else constant(g)), g)
                     for root, g in seeds.items()
@@ -297,7 +296,7 @@ class Tape(Watcher):
         return [*map(number, self.outputs), writes]
 
 
-def pull_values(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
+def pull_values(node: Node, g: Tensor, wanted: Wanted) -> Flows:
     """Run the rules on nodes in place of arrays, so that the gradient has a graph of its own."""
     if not any(parent in wanted for parent in node.parents):
         return ()
@@ -305,7 +304,7 @@ def pull_values(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
         x if parent is None else parent if data_of(parent) is x else earlier(parent, x)
         for parent, x in zip(node.parents, node.operands)
     ]
-    return run_rules(node, g, wanted, node, inputs)
+    return node.flows(g, wanted, node, inputs)
 
 
 def _in_any_order(step: Step) -> Hashable:

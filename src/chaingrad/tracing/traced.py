@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from chaingrad.core.arithmetic import multiply, passes, power
 from chaingrad.core.arrays import Settings, Tensor
-from chaingrad.core.modes import MODE, Watcher, watching
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.modes import MODE, Mode, watching
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.value import Value
 
@@ -50,9 +52,16 @@ class Traced(Value):
         traced.step, traced.tape, traced.weak = step, tape, False
         return traced
 
-    def _watchers(self) -> tuple[Watcher, ...]:
-        watchers = MODE.get().watchers
-        return watchers if self._is_watched(watchers) else (*watchers, self.tape)
+    def _mode(self) -> Mode:
+        mode = MODE.get()
+        if self._is_watched(mode.watchers):
+            return mode
+        watchers = (*mode.watchers, self.tape)
+        return mode._replace(watchers=watchers, keeper=mode.keeper or self.tape.state)
+
+    def backward(self, seed: ArrayLike | Value | None = None) -> None:
+        state = self._mode().keeper
+        return state.backward(self, seed) if state else super().backward(seed)
 
     def _is_watched(self, watchers: Sequence[Any]) -> bool:
         """To a tape that records inside its own, it is a Value like any other."""

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import as_array, is_float
-from chaingrad.core.node import Node, data_of
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.lifting.copying import attributes, is_plain_object
 from chaingrad.lifting.objects import Place, as_parts, full_name
 from chaingrad.lifting.origins import package_of

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.following import CannotFollow
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.functional.derivatives import grad
 from chaingrad.nests import take_apart
 from chaingrad.verify import forms

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Array, as_array, as_floats
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.functional.linearization import Argnums, argument_positions
 from chaingrad.nests import take_apart_each
 

@@ -1,21 +1,22 @@
 """The exact reference: the user's function run on Values, and differentiated."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from chaingrad.core.arithmetic import stop
 from chaingrad.core.arrays import Array, Settings, Tensor, is_float
-from chaingrad.core.backward import Pull, behind, steps_between
+from chaingrad.core.backward import Pull, as_seed, behind, steps_between
 from chaingrad.core.expansion import is_exact
 from chaingrad.core.following import cannot_follow
 from chaingrad.core.guard import gradients
 from chaingrad.core.modes import Mode, Watcher, in_mode
-from chaingrad.core.node import Flows, Node, data_of, replace_data
+from chaingrad.core.node import Flows, Node, Wanted
+from chaingrad.core.ownership import data_of, replace_data
 from chaingrad.core.record import Record
 from chaingrad.core.sites import SiteWatcher
-from chaingrad.core.value import Value, as_seed, constant, named, variable
+from chaingrad.core.value import Value, constant, named, variable
 from chaingrad.verify.problem import Problem
 from chaingrad.verify.report import NamedStep
 from chaingrad.verify.rounding import rounded
@@ -76,7 +77,7 @@ class Graph:
         later = [x for x in self.steps.nodes if x.order > node.order and x.label]
         return NamedStep(node.label[0], sum(x.name == node.label[0] for x in later))
 
-    def _disturbed(self, node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
+    def _disturbed(self, node: Node, g: Tensor, wanted: Wanted) -> Flows:
         return [
             (parent, rounded([], flow, self._salt + 7 * i))
             for i, (parent, flow) in enumerate(node.flows(g, wanted))

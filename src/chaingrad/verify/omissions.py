@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +12,8 @@ from chaingrad.core.arithmetic import add, divide, multiply, negative, subtract
 from chaingrad.core.arrays import Array, Tensor
 from chaingrad.core.backward import propagate, steps_between
 from chaingrad.core.dispatch import TABLE
-from chaingrad.core.node import Node, conform, data_of, run_rules
+from chaingrad.core.node import Node, Wanted, conform
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind
 from chaingrad.core.sites import sites_of
 from chaingrad.core.structure import restore_axes, total
@@ -97,7 +98,7 @@ def _without(graph: Graph, omission: Omission) -> dict[str, Array]:
     for i, other in omission.places:
         edited.setdefault(nodes[i], []).append(other)
 
-    def pull(node: Any, g: Tensor, wanted: Container[Node | None]) -> Any:
+    def pull(node: Any, g: Tensor, wanted: Wanted) -> Any:
         if node not in edited:
             return node.flows(g, wanted)
         out = data_of(node)
@@ -120,7 +121,7 @@ def _without(graph: Graph, omission: Omission) -> dict[str, Array]:
                     else g
                 )
                 passed.append((node.parents[position], conform(spread, like)))
-        return [*run_rules(rest, g, wanted, out, node.operands), *passed]  # type: ignore[arg-type]
+        return [*Node.flows(rest, g, wanted, out, node.operands), *passed]  # type: ignore[arg-type]
 
     return graph.gradients(pull)
 

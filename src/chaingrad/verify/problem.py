@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from chaingrad.core.arrays import Array, Shape, as_array, is_float
-from chaingrad.core.node import data_of
+from chaingrad.core.ownership import data_of
 from chaingrad.lifting.running import run_on
 from chaingrad.ops.composing import tensor
 from chaingrad.verify import forms

@@ -1,13 +1,14 @@
 """What is true at a point: the value and the gradient of each of `f`'s steps."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from chaingrad.core.arrays import Array, Shape, Tensor
 from chaingrad.core.expansion import unwrapped
-from chaingrad.core.node import Flows, Node, data_of
+from chaingrad.core.node import Flows, Node, Wanted
+from chaingrad.core.ownership import data_of
 from chaingrad.core.sites import sites_of
 from chaingrad.verify.exact import Graph
 from chaingrad.verify.sources import variable_at
@@ -27,7 +28,7 @@ class Quantities:
         self.graph, self.gradients = graph, dict[Node, Array]()
         parts: list[tuple[Node, Any]] = []
 
-        def pull(node: Node, g: Tensor, wanted: Container[Node | None]) -> Flows:
+        def pull(node: Node, g: Tensor, wanted: Wanted) -> Flows:
             self.gradients[node] = np.asarray(unwrapped(g))
             flows = node.flows(g, wanted)
             parts.extend([(x, unwrapped(flow)) for x, flow in flows if hasattr(flow, "shape")])

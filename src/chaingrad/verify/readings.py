@@ -7,7 +7,8 @@ import numpy as np
 from chaingrad.core.arithmetic import add
 from chaingrad.core.arrays import Settings, Tensor
 from chaingrad.core.modes import Watcher
-from chaingrad.core.node import Node, data_of, replace_data
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of, replace_data
 from chaingrad.core.record import Record
 from chaingrad.core.sites import sites_of
 from chaingrad.ops.linalg import NEED_SYMMETRY
