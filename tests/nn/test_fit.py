@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal as equal
 
 import chaingrad as cg
 from chaingrad import nn
-from chaingrad.nn import steps
+from chaingrad.nn import vector_steps
 from tests.core.test_backward import peak_memory
 
 X = np.random.default_rng(1).integers(-3, 4, (33, 3)).astype(float)  # leaves a last batch of one
@@ -49,9 +49,9 @@ def state(model):
     ],
 )
 def test_recorded_and_eager_agree(loss, y, width, output, optimizer, dtype, monkeypatch):
-    recordings, runner = [], steps.Runner
+    recordings, runner = [], vector_steps.Runner
     monkeypatch.setattr(
-        steps, "Runner", lambda tape, **k: recordings.append(tape) or runner(tape, **k)
+        vector_steps, "Runner", lambda tape, **k: recordings.append(tape) or runner(tape, **k)
     )
     results = []
     for kind in (nn.Sequential, Eager):
@@ -68,6 +68,17 @@ def test_recorded_and_eager_agree(loss, y, width, output, optimizer, dtype, monk
         rtol=1e-9 if dtype is np.float64 else 1e-3,
         atol=1e-12 if dtype is np.float64 else 1e-5,
     )
+
+
+@pytest.mark.parametrize("second", [np.float64, np.float32])
+def test_an_optimiser_may_hold_buffers_and_several_dtypes(second):
+    def fitted(kind):
+        model = kind([nn.Dense(3, 4), nn.BatchNorm(4), nn.Dense(4, 1, dtype=second)], seed=0)
+        fit(model, optimizer=nn.AdamW(model.named_state().values()), batch_size=8)
+        assert model.layers[2].weight.dtype == second
+        return state(model)
+
+    assert_allclose(fitted(nn.Sequential), fitted(Eager), rtol=1e-4, atol=1e-4)
 
 
 def test_one_step_is_gradient_descent():

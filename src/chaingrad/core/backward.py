@@ -30,14 +30,13 @@ class Steps:
 def behind(roots: Iterable[Node], oldest: int = -1) -> list[Node]:
     """`roots` and the nodes behind them that need a gradient, back to the order `oldest`."""
     seen = set(roots)
-    nodes, unvisited = [], list(seen)
-    while unvisited:
-        nodes.append(node := unvisited.pop())
+    nodes = list(seen)
+    for node in nodes:  # which grows
         if node.order > oldest:
             for parent in node.parents:
                 if parent is not None and parent.requires_grad and parent not in seen:
                     seen.add(parent)
-                    unvisited.append(parent)
+                    nodes.append(parent)
     nodes.sort(key=by_order, reverse=True)
     return nodes
 

@@ -15,8 +15,9 @@ import numpy as np
 from chaingrad.core.arrays import Array
 from chaingrad.native.memory import CACHE_LINE, aligned_empty
 from chaingrad.native.repeating import Repeater, addresses_of
-from chaingrad.nn.compiled_steps import Samples, State, compile_steps, draws_of
-from chaingrad.nn.steps import Checkpoint, Steps
+from chaingrad.nn.compiled_steps import Samples, compile_steps, draws_of
+from chaingrad.nn.steps import Checkpoint
+from chaingrad.nn.vector_steps import VectorSteps
 
 _MOST_BYTES = 1 << 20  # that a run of several epochs keeps, and of noise at a time
 _MOST_NUMBERS = 1 << 25  # computed in one call into machine code, which Ctrl-C cannot stop
@@ -32,15 +33,17 @@ class Epoch(NamedTuple):
 
 
 class CompiledEpochs:
-    def __init__(self, steps: Steps, samples: Samples, sizes: Array, held_out: Samples) -> None:
-        self._state, self._sizes = State(steps), sizes
+    def __init__(
+        self, steps: VectorSteps, samples: Samples, sizes: Array, held_out: Samples
+    ) -> None:
+        self._steps, self._sizes = steps, sizes
         self._samples, self._held_out = (
             [np.require(data, requirements=["C", "A"]) for data in each]
             for each in (samples, held_out)
         )
         distinct = list(dict.fromkeys(sizes[[0, -1]].tolist()))
-        code = compile_steps(steps, self._state, self._samples, distinct, self._held_out)
-        functions, vectors = [*code.training, *code.validation], self._state.vectors()
+        code = compile_steps(steps, self._samples, distinct, self._held_out)
+        functions, vectors = [*code.training, *code.validation], self._steps.vectors()
         self.is_whole = not any(function.by_numpy for function in functions)
         self.threshold, self._repeater = code.threshold, Repeater(functions)
         generators = draws_of(steps.tape(*[data[: sizes[0]] for data in samples]))
@@ -58,7 +61,7 @@ class CompiledEpochs:
 
     def run(self, count: int, rng: np.random.Generator) -> list[Epoch]:
         """Up to `count` epochs. At anything unusual it undoes them all, and leaves one to NumPy."""
-        before = Checkpoint(self._state.values, self._state.optimizer)
+        before = Checkpoint(self._steps.values, self._steps.optimizer)
         positions = [(each, each.bit_generator.state) for each in (rng, *self._noise)]
         count = min(count, self._most_epochs)
         if epochs := self._epochs(count, rng):
@@ -73,13 +76,13 @@ class CompiledEpochs:
         batches, samples, taken = (
             len(self._sizes),
             len(self._samples[0]),
-            self._state.optimizer.steps,
+            self._steps.optimizer.steps,
         )
         orders = np.tile(np.arange(samples), (count, 1))
         rng.permuted(orders, axis=1, out=orders)
         losses = np.empty((count, batches), self._outputs[0].dtype)
         outputs = [np.empty((count, samples, *x.shape[1:]), x.dtype) for x in self._outputs[1:]]
-        for slots, vector in zip(self._slots, self._state.vectors()):
+        for slots, vector in zip(self._slots, self._steps.vectors()):
             slots[_FIRST_EPOCH] = vector
         for begin in range(0, losses.size, self._most_steps):
             end = min(begin + self._most_steps, losses.size)
@@ -104,7 +107,7 @@ class CompiledEpochs:
     def _take_steps(
         self, begin: int, end: int, orders: Array, losses: Array, outputs: Sequence[Array]
     ) -> bool:
-        steps, optimizer = np.arange(begin, end + 1), self._state.optimizer
+        steps, optimizer = np.arange(begin, end + 1), self._steps.optimizer
         epoch, batch = np.divmod(steps, len(self._sizes))
         slot = np.where(batch, batch & 1, _FIRST_EPOCH + epoch)  # that each step starts from
         row = (epoch * orders.shape[1] + batch * self._sizes[0])[:-1]
@@ -129,7 +132,7 @@ class CompiledEpochs:
         return fine
 
     def _arrive(self, slot: int, steps: int) -> None:
-        self._state.take([slots[slot].copy() for slots in self._slots], steps)
+        self._steps.take([slots[slot].copy() for slots in self._slots], steps)
 
 
 def _slots(count: int, vector: Array) -> Array:

@@ -100,8 +100,8 @@ class Optimizer:
         if tape := tape_of(()):
             return self._record_step(tape)
         gradient = join([p.grad if grad_of(p) is None else grad_of(p) for p in self.parameters])
-        moments, rates = self.__dict__["moments"], self._rates(self.__dict__["steps"])
-        self._arrive(*self._update(self._vector(), gradient, moments, rates))
+        moments, rates = self.__dict__["moments"], self.rates(self.__dict__["steps"])
+        self._arrive(*self.update(self._vector(), gradient, moments, rates))
 
     def _record_step(self, tape: Tape) -> None:
         """The moments and the rates are inputs of the program, and each run leaves new moments."""
@@ -110,21 +110,21 @@ class Optimizer:
             moments, taken = remembered[self]
         else:
             reads = [partial(lambda i: own["moments"][i], i) for i in range(self._moment_count)]
-            moments = [tape.draw(read, read(), ("moment", i)) for i, read in enumerate(reads)]
-        now = list(self._rates(own["steps"] + taken))
+            moments = [tape.draw(read, read()) for read in reads]
+        now = list(self.rates(own["steps"] + taken))
 
         def first_rate() -> float:
-            now[:] = self._rates(own["steps"] + taken)
+            now[:] = self.rates(own["steps"] + taken)
             return now[0]
 
         rates = [
-            tape.draw(partial(now.__getitem__, i) if i else first_rate, rate, ("rate", i))
+            tape.draw(partial(now.__getitem__, i) if i else first_rate, rate)
             for i, rate in enumerate(now)
         ]
         vector, gradient = (
             join([getattr(p, x) for p in self.parameters]) for x in ("data", "grad")
         )
-        vector, *moments = self._update(vector, gradient, moments, rates)
+        vector, *moments = self.update(vector, gradient, moments, rates)
         remembered[self] = moments, taken + 1
         for parameter, part in zip(self.parameters, split_like(vector, self.parameters)):
             if parameter.requires_grad:
@@ -145,11 +145,11 @@ class Optimizer:
         return join([data_of(parameter) for parameter in self.parameters])
 
     def _arrive(self, vector: Tensor, *moments: Tensor) -> None:
-        """Take on the vector and the moments that `_update` gave."""
-        self.take(vector, moments, self.__dict__["steps"] + 1)
+        """Take on the vector and the moments that `update` gave."""
+        self._take(vector, moments, self.__dict__["steps"] + 1)
 
     @all_at_once
-    def take(self, vector: Tensor, moments: Sequence[Tensor], steps: int) -> None:
+    def _take(self, vector: Tensor, moments: Sequence[Tensor], steps: int) -> None:
         self.__dict__["moments"], self.__dict__["steps"], start = moments, steps, 0
         for parameter in self.parameters:
             old = data_of(parameter)
@@ -158,8 +158,8 @@ class Optimizer:
                 part = part if old.ndim == 1 else part.reshape(old.shape)[()]
                 replace_data(parameter, part if part.dtype is old.dtype else part.astype(old.dtype))
 
-    def _rates(self, steps: int) -> tuple[float, ...]:
-        """The numbers that change from step to step."""
+    def rates(self, steps: int) -> tuple[float, ...]:
+        # The numbers that change from step to step.
         lr = self.__dict__["lr"]
         return self._from_lr(
             checks.number(lr(steps), "lr(step)") if callable(lr) else float(lr), steps
@@ -167,16 +167,16 @@ class Optimizer:
 
     def rates_ahead(self, count: int) -> tuple[Array, ...]:
         steps, lr = np.arange(self.steps, self.steps + count), self.lr
-        lrs = [self._rates(t)[0] for t in steps.tolist()] if callable(lr) else lr
+        lrs = [self.rates(t)[0] for t in steps.tolist()] if callable(lr) else lr
         return self._from_lr(np.full(count, lrs, float), steps)
 
     def _from_lr(self, lr: Any, steps: Any) -> tuple[Any, ...]:
         return (lr,)
 
-    def _update(
+    def update(
         self, vector: Tensor, gradient: Tensor, moments: Sequence[Tensor], rates: Sequence[Any]
     ) -> tuple[Tensor, ...]:
-        """The next vector and moments."""
+        # Gives the next vector and moments, and changes nothing.
         if self.clip_norm is not None:
             norm = euclidean(gradient, axes=(0,), keepdims=False)
             gradient = gradient * np.minimum(self.clip_norm / (norm + 1e-6), 1)

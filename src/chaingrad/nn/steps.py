@@ -9,15 +9,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from chaingrad.core.arrays import Array, Tensor
-from chaingrad.core.modes import MODE, switched
+from chaingrad.core.modes import switched
 from chaingrad.core.ownership import data_of, replace_data
 from chaingrad.core.value import Value
 from chaingrad.functional.program import Program
-from chaingrad.nn.architecture import describe
-from chaingrad.nn.module import Module, evaluating
+from chaingrad.nn.module import Module
 from chaingrad.nn.objective import Objective
-from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer, all_at_once
-from chaingrad.tracing.runner import Runner
+from chaingrad.nn.optimizers import Optimizer, all_at_once
 from chaingrad.tracing.tape import Tape
 
 Batches = Iterable[tuple[Array, Array]]
@@ -65,61 +63,37 @@ class Steps:
     """A user's parts are recorded only if asked: they may branch, count or draw random numbers."""
 
     def __init__(
-        self, model: Module, objective: Objective, optimizer: Any, trace: bool, count: int
+        self, model: Module, objective: Objective, optimizer: Any, recorded_runs: int | None = None
     ) -> None:
         self.model, self.objective, self.optimizer = model, objective, optimizer
         self.state: Sequence[Value] = list(model.named_state().values())
         self.threshold: float | None = None
-        self.is_built_in = (
-            describe(model) is not None
-            and objective.is_built_in
-            and type(optimizer) in OPTIMIZERS.values()
-        )
-        self.is_recorded = (trace or self.is_built_in) and not MODE.get().watchers
-        self._by_batch_size: dict[int, Callable[[Array, Array], Any]] = {}
-        self._tapes: dict[int, Tape] = {}
-        self._count = count
+        self._by_batch_size: dict[int, Callable[..., Any]] = {}
+        self._recorded_runs = recorded_runs
 
-    def step(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        self.optimizer.zero_grad()
+    def backward(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         output, measure, scores, self.threshold = self.objective.scores(self.model, x, True)
         loss = measure(scores, y)
         if not getattr(loss, "requires_grad", False):
             raise ValueError("The loss does not depend on any parameter of the model.")
         loss.backward()
-        self.optimizer.step()
         return loss, output if self.objective.metrics else None
 
-    def tape(self, x: Array, y: Array) -> Tape:
-        """For a built-in model, in which nothing that a step reads can change within an epoch."""
-        if len(x) not in self._tapes:
-            tape = self._tapes[len(x)] = Tape(self.step, [x, y])
-            tape.writes = {place: x for place, x in tape.writes.items() if place[1] != "grad"}
-        return self._tapes[len(x)]
-
-    def validation_tape(self, x: Array, y: Array) -> tuple[Tape, float | None]:
-        thresholds = []
-
-        def validate(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-            with evaluating(self.model):
-                output, measure, scores, threshold = self.objective.scores(self.model, x)
-                thresholds.append(threshold)
-                return measure(scores, y), output if self.objective.metrics else None
-
-        return Tape(validate, [x, y]), thresholds[0]
+    def step(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        self.optimizer.zero_grad()
+        figures = self.backward(x, y)
+        self.optimizer.step()
+        return figures
 
     def _prepared(self, x: Array, y: Array) -> Callable[[Array, Array], Any]:
-        if not self.is_recorded:
+        if self._recorded_runs is None:
             return lambda x, y: map(data_of, self.step(x, y))
-        if self.is_built_in:
-            return Runner(self.tape(x, y)).run
         program = Program(self.step, [x, y])
-        is_usual = not self._by_batch_size  # a short last batch comes too seldom
-        return (
-            program.compile() if is_usual and repays(program.runner.tape, self._count) else program
-        )
+        if self._by_batch_size:  # a short last batch comes too seldom to compile
+            return program
+        return program.compile() if repays(program.runner.tape, self._recorded_runs) else program
 
-    def run(self, batches: Batches) -> tuple[list[Any], list[Array]]:
+    def run(self, batches: Batches) -> tuple[list[float], list[Array]]:
         """Each batch's loss, and its output if a metric needs it. Stops at a non-finite loss."""
         losses, outputs = [], []
         state, optimizer, steps = self.state, self.optimizer, self._by_batch_size

@@ -21,7 +21,8 @@ from chaingrad.nn.module import Module, contents, evaluating
 from chaingrad.nn.objective import EVALUATION_BATCH, Objective
 from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer
 from chaingrad.nn.progress import progress
-from chaingrad.nn.steps import Checkpoint, Steps, repays
+from chaingrad.nn.steps import Checkpoint, repays
+from chaingrad.nn.vector_steps import VectorSteps, steps_for
 
 _SHUFFLED_ROWS = 4096  # rows gathered at a time, so that the data is never copied whole
 _MANY_EPOCHS = 200  # from which a small validation repays compiling too
@@ -78,17 +79,18 @@ class Training:
         sizes = np.minimum(count - np.arange(0, count, size), size)
         self._shares = np.ones(len(sizes)) if self.objective.loss is losses.sse else sizes / count
         steps = epochs * len(sizes)
-        self._steps = Steps(self.model.train(), self.objective, self.optimizer, self.trace, steps)
+        self._steps = steps_for(
+            self.model.train(), self.objective, self.optimizer, self.trace, steps
+        )
         self._compiled = self._in_machine_code(epochs, sizes) if epochs else None
         self._ahead: list[Epoch] = []  # compiled epochs that have run, the next one last
 
     def _in_machine_code(self, epochs: int, sizes: Array) -> CompiledEpochs | None:
         steps = self._steps
-        if not (steps.is_built_in and steps.is_recorded):
+        if not isinstance(steps, VectorSteps):
             return None
-        state = [*steps.state, *self.optimizer.parameters, *self.optimizer.moments]
         tape = steps.tape(*[data[: self.batch_size] for data in self.samples])
-        if len({x.dtype for x in state}) > 1 or not repays(tape, epochs * len(sizes)):
+        if not repays(tape, epochs * len(sizes)):
             return None
         from chaingrad.nn.compiled_epochs import CompiledEpochs
 

@@ -97,7 +97,7 @@ class Tape(Watcher):
         self.inputs: list[Step] = []  # the arguments, then one per source
         self.sources: list[Callable[[], Data]] = []  # live Values and random draws
         self.live: dict[Step, Node] = {}  # the inputs that are read from Values
-        self.origins: dict[Step, Hashable] = {}  # those Values, and what `draw` was told
+        self.origins: dict[Step, Any] = {}  # for each of the others, what `draw` was told
         self.missed_steps = False  # another thread worked on live Values alone
         # What a run leaves behind, in order: by its place, how to put it there and what it is.
         self.writes: dict[Place, tuple[Callable[[Data], object], Any]] = {}
@@ -146,7 +146,7 @@ class Tape(Watcher):
                 step.name = x.label and x.label[0]
                 self.inputs.append(step)
                 self.sources.append(partial(data_of, x))
-                self.live[step] = self.origins[step] = x
+                self.live[step] = x
             elif x.op not in (None, identity) or any(p is not None for p in x.parents):
                 self.missed_steps = True
         return self._step_of[x]
