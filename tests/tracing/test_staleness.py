@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import os
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -75,6 +76,41 @@ def test_what_f_reads_is_never_stale(source, change, monkeypatch):
     exec(change, scope)
     assert_allclose(program(x), cg.stop_gradient(f(x)))
     assert not np.array_equal(program(x), before)
+
+
+FILES = [
+    "lambda x: np.loadtxt(folder / 'k.txt') * x", "lambda x: text_of(f'{folder}/k.txt') * x",
+    "lambda x: float((folder / 'k.txt').read_text()) * x", "lambda x: float(held.seek(0) or held.read()) * x",
+    "lambda x: pd.read_csv(folder / 'k.txt', header=None).iloc[0, 0] * x",
+    "lambda x: len(list(folder.glob('*.txt'))) * x", "cg.grad(lambda x: np.loadtxt(folder / 'k.txt') * x)",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("source", FILES)
+def test_a_file_that_f_reads_is_never_stale(source, tmp_path):
+    (path := tmp_path / "k.txt").write_text("2")
+    with path.open() as held:
+        scope = {"np": np, "pd": pd, "cg": cg, "text_of": np.loadtxt, "__name__": "__main__"}
+        f = eval(source, scope | {"folder": tmp_path, "held": held})
+        program = cg.trace(f, 1.0)
+        before, recording = program(5.0), program._recording
+        assert program(5.0) == before and program._recording is recording
+        written = path.stat()
+        path.write_text("3")
+        os.utime(path, ns=(written.st_atime_ns, written.st_mtime_ns))
+        (tmp_path / "another.txt").touch()
+        assert program(5.0) == f(5.0) != before
+
+
+def test_a_file_that_f_only_writes_costs_no_new_recording(tmp_path):
+    def f(x):
+        with open(tmp_path / "log", "a") as log:
+            log.write("recording")
+        return 2 * x
+
+    program = cg.trace(f, 1.0)
+    (tmp_path / "log").write_text("")
+    assert program(2.0) == 4 and not (tmp_path / "log").read_text()
 
 
 def test_what_f_does_not_read_costs_no_new_recording():

@@ -1,5 +1,7 @@
 """A step as people write it, recorded, against the same step run as it is."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -150,13 +152,75 @@ def test_what_a_program_could_not_repeat_is_refused_and_nothing_moves():
     before = numbers(model.parameters())
     with pytest.raises(TypeError, match="change to the optimiser's lr"):
         cg.trace(decaying)
-    with pytest.raises(TypeError, match="read the model from outside"):
-        cg.trace(lambda m, x: m(x).sum().backward(), model, BATCHES[0])
     with pytest.raises(ValueError, match="keep it in a Value"):
         cg.trace(with_momentum, BATCHES[0])
     equal(numbers(model.parameters()), before)
     equal(velocity[0], 0)
     assert optimizer.lr == 0.1
+
+
+def passed_in(model, optimizer, batch):
+    try:
+        model.zero_grad()
+        loss = nn.mse(model(batch[:, :2]), batch[:, 2:])
+        loss.backward()
+    except Exception:
+        return 0.0
+    optimizer.step()
+    return loss
+
+
+@pytest.mark.parametrize("finish", [lambda p: p, lambda p: p.compile()])
+def test_the_model_and_the_optimizer_may_be_arguments(finish):
+    def make():
+        layers = [nn.Dense(2, 4, "tanh"), nn.BatchNorm(4), nn.Dropout(0.3), nn.Dense(4, 1)]
+        return (model := nn.Sequential(layers, seed=0)), nn.Adam(model.parameters(), 0.1)
+
+    ours, theirs = make(), make()
+    program = finish(cg.trace(passed_in, *ours, BATCHES[0]))
+    for i, batch in enumerate(BATCHES):
+        ours[0].train(i != 3), theirs[0].train(i != 3)
+        assert_allclose(program(*ours, batch), passed_in(*theirs, batch).item(), rtol=1e-7)
+    assert_allclose(*[numbers(m.named_state().values()) for m, _ in (ours, theirs)], atol=1e-6)
+    with pytest.raises(ValueError, match="trains the model that it was recorded with"):
+        program(theirs[0], ours[1], BATCHES[0])
+    loaded = pickle.loads(pickle.dumps((program, ours)))
+    assert_allclose(loaded[0](*loaded[1], BATCHES[0]), program(*ours, BATCHES[0]))
+
+
+def test_an_arguments_own_gradient_and_data_are_meant():
+    def descend(parameters, rate):
+        for p in parameters["all"]:
+            p.data -= rate * p.grad
+
+    w = cg.Value([1.0, 2.0])
+    w.grad = [10.0, 20.0]
+    equal(cg.trace(lambda w: w.grad + w.data, w)(w), [11, 22])
+    cg.trace(descend, {"all": [w]}, 0.5)({"all": [w]}, 0.1)
+    equal(w.data, 0)
+
+
+def test_a_function_may_begin_to_train_its_argument_later():
+    def f(w):
+        loss = w * w
+        return loss.backward() if training else loss
+
+    training, w = False, cg.Value(3.0)
+    program = cg.trace(f, w)
+    assert program(cg.Value(4.0)) == 16
+    training = True
+    program(w), program(w)
+    assert w.grad == 12
+
+
+def test_a_graph_from_before_the_recording_adds_its_gradients_on_each_call():
+    w = cg.Value(3.0)
+    earlier = w * w
+    program = cg.trace(lambda: earlier.backward())
+    assert w.grad == 0
+    w.data = 100.0
+    program(), program()
+    assert w.grad == 12
 
 
 class Gated(nn.Model):

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from chaingrad.core import arithmetic as records
 from chaingrad.core.arrays import Array, Shape, Tensor
 from chaingrad.core.dispatch import TABLE, dispatch
-from chaingrad.core.indexing import Key, index
+from chaingrad.core.indexing import Key, index, part
 from chaingrad.core.record import StandIn
 from chaingrad.core.structure import transpose
 
@@ -141,6 +141,8 @@ class Surface(StandIn):
         return records.greater_equal(self, other)
 
     def __getitem__(self, key: Key) -> Self:
+        if type(key) is int or type(key) is slice:  # as in a loop over rows
+            return self._apply(part, (self,), {"key": key})  # type: ignore[no-any-return]
         return index(self, key)  # type: ignore[no-any-return]
 
     def __len__(self) -> int:

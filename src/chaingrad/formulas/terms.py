@@ -6,6 +6,7 @@ negative. An axis of length 1, or one along which nothing changes, has no label 
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -146,6 +147,7 @@ def unsigned(number: Number) -> Number:
     return -number if number < 0 else number
 
 
+@functools.lru_cache(maxsize=256)
 def exact(x: float | Fraction) -> Number:
     """The number that a float was meant to be: 1/3, or 0.1."""
     simple = Fraction(x).limit_denominator(1000)

@@ -70,6 +70,33 @@ def reader(tree: Tree) -> Reader:
     return read
 
 
+def reader_without(held: dict[int, Any], parameters: Sequence[str], tree: Tree) -> Reader:
+    """`reader` for a call whose `held` arguments are None in `tree`, and must be the same."""
+    read = reader(tree)
+
+    def read_the_rest(args: Sequence[Any]) -> Sequence[Any]:
+        rest = list(args)
+        for i, recorded in held.items() if len(args) == len(parameters) else ():
+            if not _is_same(args[i], recorded):
+                raise ValueError(
+                    f"This program trains the {parameters[i]} that it was recorded with, and "
+                    "cannot take another. Trace it again."
+                )
+            rest[i] = None
+        return read(rest)
+
+    return read_the_rest
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    """A list, as from `model.parameters()`, may have been made anew."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if type(a) is dict:
+        return list(a) == list(b) and all(map(_is_same, a.values(), b.values()))
+    return type(a) in (list, tuple) and len(a) == len(b) and all(map(_is_same, a, b))
+
+
 def _parts_reader(tree: Tree) -> Reader:
     count = len(tree.children)
     configuration = tree.template.configuration() if tree.kind == "module" else None

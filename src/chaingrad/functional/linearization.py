@@ -26,7 +26,7 @@ from chaingrad.tracing.tape import pull_values, tape_of
 
 Argnums: TypeAlias = int | Sequence[int]
 
-_PLAIN = {np.ndarray, np.float64, float}
+_PLAIN = {np.ndarray, np.float64, np.float32, float}
 
 
 class Linearization:
@@ -145,19 +145,20 @@ class Linearization:
         return self._sweep(steps, _seeds(linear, tangents), in_graph)
 
     def _sweep(self, steps: Steps, seeds: Gradients, in_graph: bool) -> list[Tensor]:
-        given = [g for g in seeds.values() if isinstance(g, Node)]
-        if any(type(g) is Batched for g in seeds.values()):
+        is_plain = _PLAIN.issuperset(map(type, seeds.values()))
+        if not is_plain and Batched in map(type, seeds.values()):
             if in_graph or tape_of(seeds):
                 raise CannotFollow("A pass that is itself recorded takes one seed.")
             if any(node.op and node.op.kind is Kind.OPAQUE for node in steps.nodes):
                 raise CannotFollow("A user's rule may count on getting arrays.")
             with np.errstate(all="ignore"):
                 return list(propagate(steps, seeds).values())
-        if tape_of((*seeds, *given)) or ((in_graph or given) and MODE.get().recording):
-            found = self._on_values(steps, seeds)
-        else:
-            found = gradients(steps, {k: data_of(g) for k, g in seeds.items()} if given else seeds)
-        return _owned(found)
+        in_graph = in_graph or (not is_plain and _has_nodes(list(seeds.values())))
+        if (in_graph and MODE.get().recording) or tape_of((*seeds, *seeds.values())):
+            return _owned(self._on_values(steps, seeds))
+        return _owned(
+            gradients(steps, seeds if is_plain else {y: data_of(g) for y, g in seeds.items()})
+        )
 
     def _on_values(self, steps: Steps, seeds: Gradients) -> Gradients:
         """A pass that can itself be differentiated or traced."""

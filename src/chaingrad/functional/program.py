@@ -5,6 +5,7 @@ import copy
 import gc
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,20 @@ from chaingrad.core.following import RUNS, run_of
 from chaingrad.core.modes import DEFAULT, MODE
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
-from chaingrad.functional.arguments import as_input, builder, conformed, is_live, reader
+from chaingrad.functional.arguments import (
+    as_input,
+    builder,
+    conformed,
+    is_live,
+    reader,
+    reader_without,
+)
+from chaingrad.lifting.opening import paths_opened
 from chaingrad.lifting.reads import Reads
 from chaingrad.lifting.running import run_on, run_on_values, without_dropped_run
 from chaingrad.nests import leaf_names, positional_names, take_apart, take_apart_each
 from chaingrad.tracing.runner import Runner
+from chaingrad.tracing.state import NeedsParameters
 from chaingrad.tracing.tape import Tape, tape_of
 
 _KIND_OF_ARRAY = operator.attrgetter("__class__", "shape", "dtype")
@@ -47,17 +57,28 @@ class Program:
     read_anew = ("_recording",)  # another program that calls this one watches `_f` instead
 
     def __init__(self, f: Callable[..., Any], args: Sequence[Any]) -> None:
-        leaves, tree = take_apart_each(args)
+        self._f, self._is_compiled = f, False
+        try:
+            self._set_up(args, {})
+        except NeedsParameters:
+            self._set_up(args, _with_parameters(args))
+
+    def _set_up(self, args: Sequence[Any], held: dict[int, Any]) -> None:
+        """The `held` arguments, by position, are passed as they are, and must be the same later."""
+        leaves, tree = take_apart_each([None if i in held else x for i, x in enumerate(args)])
         # Containers and Modules of its own, which the caller's later changes do not reach.
-        self._f, self._tree = f, tree.detached(leaves)
-        self._names = leaf_names(positional_names(f, len(args)), tree)
+        self._tree, self._held = tree.detached(leaves), held
+        parameters = positional_names(self._f, len(args))
+        self._names = leaf_names(parameters, tree)
         self._examples = [as_input(leaf) if is_live(leaf) else leaf for leaf in leaves]
         self._live = [i for i, leaf in enumerate(leaves) if is_live(leaf)]
         self._kinds = _kinds(self._examples) if len(self._live) == len(leaves) else None
-        self._takes_parameters = any(isinstance(x, Node) and x.requires_grad for x in leaves)
-        self._read = reader(tree)
-        self._is_compiled = False
+        self._replaces_parameters = bool(_with_parameters(leaves))
+        self._read = reader_without(held, parameters, tree) if held else reader(tree)
         self._recording = self._record([self._examples[i] for i in self._live])
+
+    def _arguments(self, leaves: Sequence[Any]) -> list[Any]:
+        return [self._held.get(i, x) for i, x in enumerate(self._tree.build(leaves))]
 
     @_collector_paused()
     def _record(self, inputs: Sequence[Any]) -> Recording:
@@ -65,19 +86,25 @@ class Program:
 
         def on_leaves(*values: Any) -> list[Any]:
             leaves = list(self._examples)
-            if values:
-                values[0].tape.state.took_parameters = self._takes_parameters
             for i, value in zip(self._live, values):
                 leaves[i] = value
-            results, tree = take_apart(run_on_values(self._f, self._tree.build(leaves), {}, values))
+            results, tree = take_apart(run_on_values(self._f, self._arguments(leaves), {}, values))
             trees.append(tree)
             return results
 
         known: dict[Hashable, int] = {}
         names = [self._names[i] for i in self._live]
-        before = Reads([self._f], only_to_undo=True, of_data=False)
-        first = without_dropped_run(lambda: Tape(on_leaves, inputs, names)).summary(known)
-        tape = Tape(on_leaves, inputs, names)
+        fixed = [leaf for leaf in self._examples if not is_live(leaf)]
+        roots = [self._f, *fixed, *self._held.values(), *self._tree.modules()]
+        before = Reads(roots, only_to_undo=True, of_data=False)
+        recorded = partial(Tape, on_leaves, inputs, names, self._replaces_parameters)
+        try:
+            first = without_dropped_run(recorded).summary(known)
+        except NeedsParameters:
+            before.undo()
+            raise
+        with paths_opened(before.may_open_files) as paths:
+            tape = recorded()
         if tape.summary(known) != first:
             before.undo()
             raise ValueError(
@@ -85,8 +112,8 @@ class Program:
                 "or keeps a counter or other state. Pass whatever changes as an argument, or "
                 "keep it in a Value and assign to its .data."
             )
-        fixed = [leaf for leaf in self._examples if not is_live(leaf)]
-        reads = Reads([self._f, *fixed, *self._tree.modules()], tape.missed_steps)
+        reads = Reads(roots, tape.missed_steps)
+        reads.watch_files(paths)
         runner = Runner(tape)
         runner.compute = np.errstate(all="ignore")(runner.compute)
         if self._is_compiled:
@@ -110,7 +137,7 @@ class Program:
 
     def __reduce__(self) -> Any:
         """As its function and its first arguments, to be recorded again where it is loaded."""
-        return _traced_again, (self._f, self._tree.build(self._examples), self._is_compiled)
+        return _traced_again, (self._f, self._arguments(self._examples), self._is_compiled)
 
     @property
     def runner(self) -> Runner:
@@ -130,7 +157,12 @@ class Program:
             leaves = leaves if usual else self._conformed(leaves)
         runner, build_result, reads = self._recording
         if reads.changed():
-            runner, build_result, _ = self._recording = self._record(list(map(as_input, leaves)))
+            try:
+                self._recording = self._record(list(map(as_input, leaves)))
+            except NeedsParameters:
+                self._set_up(args, _with_parameters(args))
+                return self(*args)
+            runner, build_result, _ = self._recording
         return build_result(runner.run(*leaves))
 
     def _conformed(self, leaves: Sequence[Any]) -> list[Any]:
@@ -139,6 +171,14 @@ class Program:
             return leaves
         leaves = list(map(conformed, leaves, self._examples, self._names))
         return [leaves[i] for i in self._live]
+
+
+def _with_parameters(nests: Sequence[Any]) -> dict[int, Any]:
+    return {
+        i: nest
+        for i, nest in enumerate(nests)
+        if any(isinstance(x, Node) and x.requires_grad for x in take_apart(nest)[0])
+    }
 
 
 def _speed_up(runner: Runner) -> None:

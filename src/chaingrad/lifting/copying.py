@@ -109,8 +109,8 @@ class Substitution(Copier):
             self._leading |= ids
             unvisited += ids
 
-    def copied(self, x: Any) -> Any:
-        return super().copied(x) if id(x) in self._leading else x
+    def __call__(self, x: Any) -> Any:
+        return super().__call__(x) if id(x) in self._leading else x
 
     def cell(self, cell: CellType, later: list[Callable[[], object]]) -> CellType:
         return super().cell(cell, later) if id(contents_of(cell)) in self._leading else cell

@@ -36,7 +36,9 @@ from chaingrad.core.following import CannotFollow
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of, identical
 from chaingrad.core.record import StandIn
+from chaingrad.files import PathLike
 from chaingrad.lifting.copying import codes, contents_of, mentions_builtin, names_in
+from chaingrad.lifting.opening import contents, may_open
 from chaingrad.lifting.origins import is_foundation, is_installed, is_own, package_of
 from chaingrad.nests import is_module
 
@@ -138,6 +140,14 @@ class Reads:
                 return True
         return bool(self._contents) and not all(itertools.starmap(_is_as, self._contents))
 
+    @property
+    def may_open_files(self) -> bool:
+        return may_open(self._own_names)
+
+    def watch_files(self, paths: Iterable[PathLike]) -> None:
+        for path in paths:
+            self._watch_copy(contents, path)
+
     def has_drawn(self) -> bool:
         """Whether a random generator has moved on, or may have been made."""
         return self._makes_generators or any(
@@ -183,6 +193,8 @@ class Reads:
         if isinstance(x, _UNCHANGING) or id(x) in self._seen:
             return
         self._seen[id(x)] = x
+        if type(x) in (FunctionType, BuiltinMethodType) and package_of(x) != "chaingrad":
+            self._own_names.add(x.__name__)  # it may have been imported under another name
         if self._visit_opaque(x) or type(x).__module__ == "_thread":  # a lock runs nothing
             return
         if not isinstance(x, tuple | list | dict) and package_of(x) in _THREADS:
@@ -221,6 +233,8 @@ class Reads:
                 self._watch(lambda name: getattr(x, name, None), name)
         elif kind is operator.attrgetter:
             self._names.update(".".join(x.__reduce__()[1]).split("."))
+        elif kind in (io.TextIOWrapper, io.BufferedReader) and not self._only_to_undo:
+            self.watch_files([x.name] if str(getattr(x, "mode", ""))[:1] == "r" else ())
         elif issubclass(kind, _BUFFERS):
             self._watch_copy(bytes, x)
         else:

@@ -65,7 +65,7 @@ def still(scene: Scene, options: Options) -> str:
             look = Look(options.direction or "LR", arrays)
             if not 3 < len(outline.boxes) <= 2 * USUAL_NODES:
                 return picture.dot(look)
-            if picture.dot(look) in tried:  # it has no such array
+            if tried and picture.dot(look) in tried:  # it has no such array
                 continue
             for dot, excess in _layouts(picture, look, may_turn=options.direction is None):
                 if excess <= 1:

@@ -130,7 +130,8 @@ class Outline:
     def _fold(self, depth: int | None) -> None:
         ancestry, self._depth = self.ancestry, depth
         self.folds = folds = ancestry.folds(depth, self.folding.helpers)
-        self.hidden = ancestry.hidden_by(folds)
+        self.hidden = ancestry.hidden_by(folds)  # from here on it only grows
+        self.regions: dict[Node, Region] = {}
         # A folded Module takes its parameters with it.
         self.absorbed = {
             node
@@ -186,7 +187,8 @@ class Outline:
 
     def _find_regions(self) -> None:
         shown = [n for n in self.ancestry.nodes if n not in self.hidden and n not in self.absorbed]
-        self.regions = {node: Region(node, self.hidden) for node in shown}
+        kept = {x: old for x, old in self.regions.items() if self.hidden.isdisjoint(old.inputs)}
+        self.regions = {node: kept.get(node) or Region(node, self.hidden) for node in shown}
 
     def _fold_deepest_modules(self, most: int) -> None:
         for depth in range(min(self.levels, 4) - 1, 0, -1):

@@ -46,12 +46,18 @@ class Lent(Traced):
     __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
 
 
+class NeedsParameters(BaseException):
+    """The function must be recorded with its arguments' own parameters, and not their numbers.
+
+    It is no Exception, so that the function's own `except` does not hide it.
+    """
+
+
 class State:
-    def __init__(self, tape: Tape) -> None:
-        self._tape = tape
+    def __init__(self, tape: Tape, replaces_parameters: bool) -> None:
+        self._tape, self._replaces_parameters = tape, replaces_parameters
         self.lent: dict[tuple[Node, str], Lent] = {}
         self.remembered: dict[Hashable, Any] = {}  # for an optimiser
-        self.took_parameters = False  # as arguments, so that it has only their numbers
         self._gradients: dict[Node, Tensor] = {}  # None stands for zero
 
     def lend(self, node: Node, field: str) -> Lent:
@@ -64,6 +70,8 @@ class State:
         return self.lent[node, field]
 
     def assign(self, leaf: Node, data: Tensor) -> None:
+        if self._is_made_here(leaf):
+            raise TypeError("A traced function cannot update its arguments. Return the new value.")
         self.lent.pop((leaf, "data"), None)
         self._tape.assign(leaf, _like(leaf, data))
 
@@ -77,7 +85,12 @@ class State:
         return self._gradients[node]
 
     def _is_made_here(self, node: Node) -> bool:
-        return node.order > self._tape.began
+        """It may then stand for a parameter, whose own data and gradient are meant."""
+        if node.order <= self._tape.began:
+            return False
+        if self._replaces_parameters:
+            raise NeedsParameters
+        return True
 
     def set_gradient(self, node: Node, g: Tensor) -> None:
         self._gradients[node] = g = None if g is None else _like(node, g)
@@ -86,11 +99,8 @@ class State:
             self._tape.write((id(node), "grad"), partial(replace_grad, node), g)
 
     def backward(self, result: Node, seed: Tensor) -> None:
-        if self.took_parameters:
-            raise TypeError(
-                "backward() cannot reach parameters that are arguments of a traced function. Let "
-                "the function read the model from outside, as in functools.partial(step, model)."
-            )
+        if self._replaces_parameters:
+            raise NeedsParameters
         steps, checked = steps_behind(result), as_seed(data_of(seed), result)
         seed = astype(seed, dtype=result.dtype) if isinstance(seed, Node) else checked
         found = self._tape.backward_pass(steps, {result: seed})

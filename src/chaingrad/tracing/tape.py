@@ -91,7 +91,11 @@ class Tape(Watcher):
     """What a function did: `steps` lead from `inputs` to `outputs`."""
 
     def __init__(
-        self, f: Callable[..., Sequence[Any]], arguments: Sequence[Data], names: Sequence[str] = ()
+        self,
+        f: Callable[..., Sequence[Any]],
+        arguments: Sequence[Data],
+        names: Sequence[str] = (),
+        replaces_parameters: bool = False,
     ) -> None:
         self.steps: list[Step] = []
         self.inputs: list[Step] = []  # the arguments, then one per source
@@ -103,7 +107,7 @@ class Tape(Watcher):
         self.writes: dict[Place, tuple[Callable[[Data], object], Any]] = {}
         self.open, self.has_backward_pass = True, False
         self.outer = tape_of(())
-        self.state = State(self)
+        self.state = State(self, replaces_parameters)
         self._thread, self._is_threaded = threading.get_ident(), False
         self._made: list[Traced] = []
         self._step_of: dict[Node, Step] = {}  # for Values that were not made here
@@ -190,8 +194,6 @@ class Tape(Watcher):
     # What other rooms ask of a tape that is recording
 
     def assign(self, leaf: Node, value: Tensor) -> None:
-        if leaf.order > self.began:
-            raise TypeError("A traced function cannot update its arguments. Return the new value.")
         self._assigned.setdefault(leaf, data_of(leaf))
         self._step_of[leaf] = self._operand(value)
         self.write((id(leaf), "data"), partial(replace_data, leaf), value)
