@@ -69,6 +69,16 @@ def items_of(key: Key) -> tuple[Any, ...]:
     return key if isinstance(key, tuple) else (key,)
 
 
+def placement(items: Sequence[Any], ndim: int) -> tuple[list[int], int]:
+    """Which items of a key with no masks are indices, and the axis at which NumPy puts what they
+    pick: where they stand, or first if something stands between them."""
+    places = [i for i, x in enumerate(items) if not (x is None or x is ... or type(x) is slice)]
+    if not places or places[-1] - places[0] >= len(places):
+        return places, 0
+    spanned = ndim - sum(x is not None and x is not ... for x in items)
+    return places, sum(spanned if x is ... else 1 for x in items[: places[0]])
+
+
 def filled(key: Key, operands: Sequence[Tensor]) -> Key:
     """Undo `with_slots`."""
     if type(key) is not tuple:

@@ -15,6 +15,7 @@ from chaingrad.core.indexing import (
     index,
     items_of,
     part,
+    placement,
     scatter,
     scatter_patches,
 )
@@ -54,13 +55,9 @@ class Selection(NamedTuple):
 
 def selection(shape: Lengths, key: Key) -> Selection:
     items = _one_per_axis(key, len(shape))
-    arrays = [item for item in items if isinstance(item, Symbol)]
-    common = broadcast_shapes([array.shape for array in arrays])
-    places = [i for i, item in enumerate(items) if isinstance(item, Symbol)]
-    # As in NumPy: the arrays' axes go where they stand, or first if something stands between them.
-    together = places and places[-1] - places[0] == len(places) - 1
-    first = sum(item is not ... for item in items[: places[0]]) if together else 0
-    out: list[Length] = [] if together else list(common)
+    places, first = placement(items, len(shape))
+    common = broadcast_shapes([items[i].shape for i in places])
+    out: list[Length] = [] if first else list(common)
     factors, follows_rows, source = [], False, iter(enumerate(shape, _SOURCE))
     for i, item in enumerate(items):
         if item is None or item is ...:
@@ -71,7 +68,7 @@ def selection(shape: Lengths, key: Key) -> Selection:
             factor, taken = _slice(item, len(out), label, length)
             out.append(taken)
         else:
-            out += common if together and i == places[0] else ()
+            out += common if first and i == places[0] else ()
             place = right_aligned(item, first + len(common))
             rows = place.lone if place.lone and place.lone.atom.op is Role.RANGE else None
             if rows and example_of(item.size) == example_of(length):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.indexing import Key, Slot, filled, items_of, scatter
+from chaingrad.core.indexing import Key, Slot, filled, items_of, placement, scatter
 from chaingrad.native.kernel import INDEX, Kernel, Vector
 from chaingrad.native.memory import View, merged
 from chaingrad.native.plan import Plan
@@ -62,13 +62,12 @@ def _selection(
     items: list[Any] = []
     for x in filled(items_of(key), operands):
         items += np.nonzero(x) if type(x) is np.ndarray and x.dtype == bool else [x]
-    places = [i for i, x in enumerate(items) if not (x is None or x is ... or type(x) is slice)]
+    places, start = placement(items, len(table.shape))
     view = basic(table, tuple([slice(None) if i in places else x for i, x in enumerate(items)]))
     assert view is not None
     spanned = len(view.shape) - sum(x is not ... for x in items)
     axes = [sum(spanned if x is ... else 1 for x in items[:i]) for i in places]
     view = view.along(axes + [axis for axis in range(len(view.shape)) if axis not in axes])
-    start = axes[0] if places[-1] - places[0] == len(places) - 1 else 0
     return view, [plan.view(items[i]) for i in places], start
 
 

@@ -11,7 +11,16 @@ from chaingrad.core.arithmetic import matmul
 from chaingrad.core.arrays import Data, Settings, Shape, Tensor
 from chaingrad.core.expansion import primitives_of
 from chaingrad.core.following import CannotFollow
-from chaingrad.core.indexing import Key, Patch, filled, index, items_of, scatter, scatter_patches
+from chaingrad.core.indexing import (
+    Key,
+    Patch,
+    filled,
+    index,
+    items_of,
+    placement,
+    scatter,
+    scatter_patches,
+)
 from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.structure import broadcast, reshape, transpose
@@ -167,14 +176,11 @@ class _Selection:
             if is_mask and (type(item) is Batched or not item.ndim):
                 raise CannotFollow("x[mask] may have another shape in each example.")
             items += np.nonzero(data_of(item)) if is_mask else [item]
-        arrays = [i for i, x in enumerate(items) if not (x is None or x is ... or type(x) is slice)]
-        self.ndim, self.start = max([np.ndim(items[i]) for i in arrays], default=0), 0
+        arrays, self.start = placement(items, len(shape))
+        self.ndim = max([np.ndim(items[i]) for i in arrays], default=0)
         if not self.ndim and Batched not in map(type, items):
             self.key = (slice(None), *items)
             return
-        if arrays[-1] - arrays[0] == len(arrays) - 1:
-            spanned = len(shape) - sum(x is not None and x is not ... for x in items)
-            self.start = sum(spanned if x is ... else 1 for x in items[: arrays[0]])
         examples = np.arange(count).reshape(count, *[1] * self.ndim)
         self.key = (examples, *[aligned(x, self.ndim) for x in items])
 
