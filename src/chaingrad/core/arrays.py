@@ -3,7 +3,7 @@
 import math
 import numbers
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
+ShapeLike: TypeAlias = int | Sequence[int]
 Axis: TypeAlias = int | Shape | None
 Settings: TypeAlias = Mapping[str, Any]
 # NumPy's own typing cannot follow these two through arithmetic.

@@ -19,6 +19,7 @@ Label: TypeAlias = tuple[str, str | None]  # a name, and its LaTeX
 
 # A node is always younger than its parents, so the order of creation is a topological order.
 next_order = itertools.count().__next__
+_COMPUTING = (Kind.ELEMENTWISE, Kind.CONTRACTION, Kind.KERNEL, Kind.COMPOSITE)
 
 
 class Node:
@@ -110,40 +111,36 @@ class Node:
             return ()
         if out is None:
             out, operands = self._array, self.operands
-        promoted, dtype = operands, out.dtype
-        for x in operands:
-            if getattr(x, "dtype", dtype) is not dtype:
-                promoted = _promoted(op, operands, dtype)
-                break
+        inputs = _promoted(op, operands, out.dtype)
         for position, parent in enumerate(self.parents):
             if parent is None or parent not in wanted:
                 continue
             if (rule := op.rules[0 if op.variadic else position]) is None:
                 continue
             if op.variadic:
-                flow = rule(position, g, out, promoted, **settings)
+                flow = rule(position, g, out, inputs, **settings)
             else:
-                flow = rule(g, out, *promoted, **settings)
+                flow = rule(g, out, *inputs, **settings)
             if flow is not None:
-                like = operands[position]
-                fits = type(flow) is Patch or (
-                    flow.shape == like.shape and flow.dtype is like.dtype
-                )
-                flows.append((parent, flow if fits else conform(flow, like)))
+                flows.append((parent, conform(flow, operands[position])))
         return flows
 
 
 def conform(flow: Tensor, like: Tensor) -> Tensor:
     """Undo the broadcasting and the casting of an operand, so that no rule has to."""
+    if type(flow) is Patch:
+        return flow
     if flow.shape != like.shape:
         flow = unbroadcast(flow, like.shape) if flow.shape else broadcast(flow, shape=like.shape)
-    return cast(flow, like.dtype)
+    return flow if flow.dtype is like.dtype else cast(flow, like.dtype)
 
 
-def _promoted(op: Record, operands: Sequence[Tensor], dtype: DType) -> list[Tensor]:
+def _promoted(op: Record, operands: Sequence[Tensor], dtype: DType) -> Sequence[Tensor]:
     """The operands in the result's type, as NumPy took them. In uint8, 200 * 200 is 64."""
-    computes = op.kind in (Kind.ELEMENTWISE, Kind.CONTRACTION, Kind.KERNEL, Kind.COMPOSITE)
-    return [
-        cast(x, dtype) if computes and hasattr(x, "dtype") and op.differentiates(position) else x
-        for position, x in enumerate(operands)
-    ]
+    for x in operands:
+        if getattr(x, "dtype", dtype) is not dtype and op.kind in _COMPUTING:
+            return [
+                cast(x, dtype) if hasattr(x, "dtype") and op.differentiates(position) else x
+                for position, x in enumerate(operands)
+            ]
+    return operands

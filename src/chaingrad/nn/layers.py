@@ -190,7 +190,7 @@ class Dense(Affine):
         super().__init__((), n_in, n_out, activation, bias, init, seed, dtype)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = features(self, x, self.n_in, data_of(self.weight).dtype)
+        x = features(self, x, self.n_in, self.weight.dtype)
         return self._activated(self._weighted(x, self.weight))
 
     def _title(self) -> str:
