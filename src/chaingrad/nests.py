@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from chaingrad.core.arrays import Array, Tensor, as_array, as_floats
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
 from chaingrad.core.structure import cast
+
+Nest: TypeAlias = Any  # a leaf, or dicts, lists, tuples and Modules of leaves
 
 _NUMBERS = (int, float, np.integer, np.floating)
 # From Python 3.14, reading a signature evaluates annotations, which may name what is not imported.
@@ -42,11 +44,11 @@ class Tree:
     keys: tuple[Any, ...] = ()
     children: tuple["Tree", ...] = ()
 
-    def build(self, leaves: Iterable[Any], *, lists: bool = False) -> Any:
+    def build(self, leaves: Iterable[Any], *, lists: bool = False) -> Nest:
         """A nest of this shape. With `lists`, a list of numbers comes back as one."""
         return next(iter(leaves)) if self is LEAF else self.take(iter(leaves), lists)
 
-    def take(self, leaves: Iterator[Any], lists: bool) -> Any:
+    def take(self, leaves: Iterator[Any], lists: bool) -> Nest:
         if self is LEAF:
             return next(leaves)
         if self.kind == "none":
@@ -98,7 +100,7 @@ def is_module(item: object) -> bool:
     return hasattr(type(item), "with_parameters")
 
 
-def take_apart(nest: Any) -> tuple[list[Any], Tree]:
+def take_apart(nest: Nest) -> tuple[list[Any], Tree]:
     """The leaves in order, and the Tree. A plain list of numbers is one leaf: an array."""
     if type(nest) is np.ndarray:
         return [nest], LEAF
@@ -106,13 +108,13 @@ def take_apart(nest: Any) -> tuple[list[Any], Tree]:
     return leaves, _take_apart(nest, leaves)
 
 
-def take_apart_each(items: Sequence[Any]) -> tuple[list[Any], Tree]:
+def take_apart_each(items: Sequence[Nest]) -> tuple[list[Any], Tree]:
     """`take_apart` for a call's arguments, which stay apart even if they are all numbers."""
     leaves: list[Any] = []
     return leaves, Tree("sequence", (), (), tuple([_take_apart(item, leaves) for item in items]))
 
 
-def _take_apart(nest: Any, leaves: list[Any]) -> Tree:
+def _take_apart(nest: Nest, leaves: list[Any]) -> Tree:
     keys: tuple[Any, ...] = ()
     if type(nest) is np.ndarray or isinstance(nest, Node):
         leaves.append(nest)
@@ -136,7 +138,7 @@ def _take_apart(nest: Any, leaves: list[Any]) -> Tree:
     return Tree(kind, nest, keys, tuple([_take_apart(item, leaves) for item in items]))
 
 
-def _shape_of_numbers(nest: Any) -> tuple[int, ...] | None:
+def _shape_of_numbers(nest: Nest) -> tuple[int, ...] | None:
     """The shape of a rectangular list of plain numbers, or else None."""
     if type(nest) not in (list, tuple) or not nest:
         return None

@@ -3,7 +3,7 @@
 import importlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -66,7 +66,11 @@ def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 
 def _with_options(
-    function: Function, implementation: Function, args: Any, kwargs: Any, unknown: set[str]
+    function: Function,
+    implementation: Function,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    unknown: set[str],
 ) -> Any:
     """A keyword that has no rule here may still be a default that was spelt out, or a dtype."""
     defaults = _DEFAULTS | _parameters(function)
@@ -92,7 +96,9 @@ def _parameters(function: Function) -> dict[str, Any]:
         return {"arrays": ..., "axis": 0, "out": None} if function is np.concatenate else {}
 
 
-def without_rule(function: Function, args: Any, kwargs: dict[str, Any], given: str = "") -> Any:
+def without_rule(
+    function: Function, args: Sequence[Tensor], kwargs: dict[str, Any], given: str = ""
+) -> Any:
     """Run NumPy's own `function` if that loses no gradient, and otherwise say what to do."""
     name = name_of(function) + f"({given})" * bool(given)
     advice = (
@@ -105,7 +111,11 @@ def without_rule(function: Function, args: Any, kwargs: dict[str, Any], given: s
 
 
 def on_plain_data(
-    function: Function, args: Any, kwargs: dict[str, Any], name: str, advice: str | None = None
+    function: Function,
+    args: Sequence[Tensor],
+    kwargs: dict[str, Any],
+    name: str,
+    advice: str | None = None,
 ) -> Any:
     def read(x: StandIn) -> Tensor:
         view = x._plain(name, advice).view()

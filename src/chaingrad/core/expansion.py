@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import NO_SETTINGS, Data, Settings, Shape, Tensor
+from chaingrad.core.arrays import NO_SETTINGS, Data, DType, Settings, Shape, Tensor
 from chaingrad.core.dispatch import each_stand_in
 from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.surface import Surface
@@ -29,7 +29,7 @@ class Expanding(Surface):
         return self.inner.shape  # type: ignore[no-any-return]
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         return self.inner.dtype  # type: ignore[no-any-return]
 
     def _plain(self, how: str, advice: str | None = None) -> Data:

@@ -34,7 +34,7 @@ _IN_A_TWIN = (
 )
 
 
-def _in_place(operation: Callable[[Any, Any], Any]) -> Method:
+def _in_place(operation: Callable[[Tensor, Tensor], Tensor]) -> Method:
     """`v op= x` updates a parameter under no_grad, and otherwise rebinds `v`."""
 
     def update(self: Any, other: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from chaingrad.core import arithmetic as records
 from chaingrad.core.arrays import Array, Shape, Tensor
-from chaingrad.core.dispatch import TABLE, dispatch
+from chaingrad.core.dispatch import TABLE, Function, dispatch
 from chaingrad.core.indexing import Key, index, part
 from chaingrad.core.record import StandIn
 from chaingrad.core.structure import transpose
@@ -26,20 +26,20 @@ class Method(Protocol):
     def __get__(self, instance: S, owner: type) -> Callable[..., S]: ...
 
 
-def _query(function: Callable[..., Any]) -> Callable[..., Any]:
+def _query(function: Function) -> Function:
     """The method that does what NumPy's `function` does."""
     return lambda self, *args, **kwargs: self._call(function, (self, *args), kwargs)
 
 
-def _method(function: Callable[..., Any]) -> Method:
+def _method(function: Function) -> Method:
     return _query(function)
 
 
-def _left(function: Callable[..., Any]) -> Method:
+def _left(function: Function) -> Method:
     return lambda self, other: function(self, other)
 
 
-def _right(function: Callable[..., Any]) -> Method:
+def _right(function: Function) -> Method:
     return lambda self, other: function(other, self)
 
 
@@ -94,10 +94,10 @@ class Surface(StandIn):
             inputs[0][inputs[1]] = None  # type: ignore[index]
         return dispatch(getattr(ufunc, method), inputs, kwargs)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(self, function: Function, types: object, args: Any, kwargs: Any) -> Any:
         return self._call(function, args, kwargs)
 
-    def _call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Self:
+    def _call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Self:
         return dispatch(function, args, kwargs)  # type: ignore[no-any-return]
 
     # Operators. Comparisons give plain NumPy, unless a stand-in holds masks too.
@@ -128,16 +128,16 @@ class Surface(StandIn):
     def __ne__(self, other: object) -> Any:
         return records.not_equal(self, other) if _is_numeric(other) else NotImplemented
 
-    def __lt__(self, other: Tensor) -> Any:
+    def __lt__(self, other: Tensor) -> Tensor:
         return records.less(self, other)
 
-    def __le__(self, other: Tensor) -> Any:
+    def __le__(self, other: Tensor) -> Tensor:
         return records.less_equal(self, other)
 
-    def __gt__(self, other: Tensor) -> Any:
+    def __gt__(self, other: Tensor) -> Tensor:
         return records.greater(self, other)
 
-    def __ge__(self, other: Tensor) -> Any:
+    def __ge__(self, other: Tensor) -> Tensor:
         return records.greater_equal(self, other)
 
     def __getitem__(self, key: Key) -> Self:

@@ -96,7 +96,8 @@ class Value(Outside):
         elements needs `seed`, the gradient with respect to it.
         """
         steps = steps_behind(self)
-        store_gradients(gradients(steps, {self: as_seed(seed, self)}, keep=True), steps.sources)
+        found = gradients(steps, {self: as_seed(seed, self)}, keep=True)
+        store_gradients(found, steps.sources)
 
     @property
     def data(self) -> Data:

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from chaingrad.core import structure
 from chaingrad.core.arithmetic import identity
-from chaingrad.core.arrays import FLOAT64, Tensor
-from chaingrad.core.dispatch import TABLE, dispatch, each_stand_in
+from chaingrad.core.arrays import FLOAT64, ShapeLike, Tensor
+from chaingrad.core.dispatch import TABLE, Function, dispatch, each_stand_in
 from chaingrad.core.indexing import Patch, scatter_patches
 from chaingrad.core.node import Node
 from chaingrad.core.record import Kind, Record
@@ -59,7 +60,7 @@ def _shape(shape: Any) -> Lengths:
     return tuple([n if isinstance(n, Size) else operator.index(n) for n in items])
 
 
-def _full(shape: Any, fill_value: Tensor, dtype: Any = None) -> Tensor:
+def _full(shape: ShapeLike, fill_value: Tensor, dtype: DTypeLike | None = None) -> Tensor:
     fill = symbol(tensor(fill_value))
     return identity(structure.broadcast(fill.astype(dtype or fill.dtype), shape=_shape(shape)))
 
@@ -108,7 +109,7 @@ def _named(x: Any, name: str, latex: str | None = None) -> Any:
     return x
 
 
-def _where_possible(function: Any, special: Callable[..., Any]) -> None:
+def _where_possible(function: Function, special: Callable[..., Any]) -> None:
     """With other options the usual way is taken, which makes the example's sizes conditions."""
 
     def either(*args: Any, **kwargs: Any) -> Any:
@@ -168,7 +169,7 @@ for _function, _special in _SPECIAL.items():
     _where_possible(_function, _special)
 
 
-def _call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _call(function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
     if holds_stand_ins([*args, *kwargs.values()]) and (known := covered(function, list(args))):
         return dispatch(*known, kwargs)
     return function(*args, **kwargs)

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from chaingrad.core import arithmetic as records
-from chaingrad.core.arrays import FLOAT64, Data, Settings, Tensor, as_array, as_operand
+from chaingrad.core.arrays import FLOAT64, Data, DType, Settings, Tensor, as_array, as_operand
+from chaingrad.core.dispatch import Function
 from chaingrad.core.following import CannotFollow
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
@@ -31,6 +32,7 @@ from chaingrad.formulas.naming import variables_in_reach
 from chaingrad.formulas.products import delta, sealed
 from chaingrad.formulas.sheet import SHEET, NoFormula
 from chaingrad.formulas.terms import Role, Sum, applied, constant, exact
+from chaingrad.nests import Nest
 
 Length: TypeAlias = "int | Size"
 Lengths: TypeAlias = tuple[Length, ...]
@@ -43,7 +45,7 @@ _AXIS_NAMES = {(1, 0): "length", (2, 0): "rows", (2, 1): "columns"}
 class Result(NamedTuple):
     expression: Sum
     shape: Lengths
-    dtype: np.dtype[Any] | None = None  # if it is not the first operand's
+    dtype: DType | None = None  # if it is not the first operand's
 
 
 # `meanings.py` and `library.py` fill these. A meaning gives a Result, or computes with Symbols.
@@ -123,7 +125,7 @@ class Symbol(Surface):
             made.sharing.add(made)
         return made
 
-    def _call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         special = LIBRARY.get(function)
         return special(*args, **kwargs) if special else super()._call(function, args, kwargs)
 
@@ -372,7 +374,7 @@ def _read_names() -> None:
             sheet.name(found.expression, leaf(name), rank)
 
 
-def each_length(nest: Any) -> Iterator[Size]:
+def each_length(nest: Nest) -> Iterator[Size]:
     """The sizes in a record's settings."""
     if isinstance(nest, slice):
         nest = (nest.start, nest.stop, nest.step)

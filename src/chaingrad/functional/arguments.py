@@ -10,7 +10,7 @@ import numpy as np
 from chaingrad.core.arrays import as_operand
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
-from chaingrad.nests import LEAF, Tree, is_module
+from chaingrad.nests import LEAF, Nest, Tree, is_module
 
 Reader = Callable[[Any], Sequence[Any]]
 
@@ -61,7 +61,7 @@ def reader(tree: Tree) -> Reader:
         return parts
     readers = [None if child is LEAF else reader(child) for child in tree.children]
 
-    def read(nest: Any) -> list[Any]:
+    def read(nest: Nest) -> list[Any]:
         leaves: list[Any] = []
         for read_child, part in zip(readers, parts(nest)):
             leaves += (part,) if read_child is None else read_child(part)

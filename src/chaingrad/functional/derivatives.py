@@ -11,15 +11,16 @@ import numpy as np
 from chaingrad.core.arrays import Tensor, as_floats, has_nan
 from chaingrad.core.backward import as_seed
 from chaingrad.core.node import Node
+from chaingrad.core.value import Value
 from chaingrad.functional.linearization import Argnums, Linearization
-from chaingrad.nests import LEAF, Tree, take_apart, take_apart_each
+from chaingrad.nests import LEAF, Nest, Tree, take_apart, take_apart_each
 from chaingrad.tracing.batching import Batched, whole
 
 _ELEMENTS_AT_ONCE = 2**19  # of all the steps, times the unit vectors in one pass
 _FEWEST_AT_ONCE = 3
 MAX_JACOBIAN_SIZE = 2**29  # elements: 4 GiB of float64
 
-Sweep: TypeAlias = Callable[[list[Any]], list[Tensor]]
+Sweep: TypeAlias = Callable[[list[Tensor | None]], list[Tensor]]
 
 
 def named_like(f: Callable[..., Any], derivative: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,7 +45,7 @@ def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[...,
     return named_like(f, both)
 
 
-def _gradient(run: Linearization) -> Any:
+def _gradient(run: Linearization) -> Nest:
     if run.output_tree is not LEAF or run.outputs[0].size != 1:
         shapes = [output.shape for output in run.outputs]
         given = f"shape {shapes[0]}" if len(shapes) == 1 else f"{len(shapes)} results"
@@ -77,7 +78,7 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
     """
     run = Linearization(f, args, {}, range(len(args)))
 
-    def pullback(cotangent: Any) -> tuple[Any, ...]:
+    def pullback(cotangent: Nest) -> tuple[Any, ...]:
         cotangents = _matched(cotangent, run.output_tree, run.outputs, "cotangent")
         return tuple(run.gradients(cotangents))
 
@@ -99,7 +100,7 @@ def jvp(f: Callable[..., Any], args: Sequence[Any], tangents: Sequence[Any]) -> 
     return run.result(), run.output_tree.build(run.handed_out(run.push(directions)))
 
 
-def _matched(nest: Any, tree: Tree, likes: Sequence[Any], what: str) -> list[Tensor]:
+def _matched(nest: Nest, tree: Tree, likes: Sequence[Value], what: str) -> list[Tensor]:
     """The leaves of `nest`, in the order of `tree` and checked against `likes`."""
     apart = tree.kind == "sequence" and isinstance(nest, list | tuple)
     leaves, given = take_apart_each(nest) if apart else take_apart(nest)
@@ -146,7 +147,7 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
 
 
 def _blocks(
-    sweep: Sweep, starts: Sequence[Any], ends: Sequence[Any], axis: int, at_once: int
+    sweep: Sweep, starts: Sequence[Value], ends: Sequence[Value], axis: int, at_once: int
 ) -> list[list[Tensor]]:
     """For each start and each end, the sweeps of all unit vectors, stacked along `axis`."""
     blocks = []
@@ -173,7 +174,7 @@ def _blocks(
 
 
 def _sweeps(
-    sweep: Callable[[Tensor], list[Tensor]], start: Any, elements: range, ends: Sequence[Any]
+    sweep: Callable[[Tensor], list[Tensor]], start: Value, elements: range, ends: Sequence[Value]
 ) -> list[Tensor]:
     """For each end, the sweeps of these elements' unit vectors. A NaN needs a guarded pass."""
     count = len(elements)

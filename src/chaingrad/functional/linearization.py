@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from chaingrad.core.arithmetic import stop
 from chaingrad.core.arrays import Tensor, as_floats, as_operand
@@ -19,7 +20,7 @@ from chaingrad.core.record import Kind
 from chaingrad.core.structure import cast
 from chaingrad.core.value import Value, constant, variable
 from chaingrad.lifting.running import run_on_values
-from chaingrad.nests import LEAF, take_apart, take_apart_each
+from chaingrad.nests import LEAF, Nest, take_apart, take_apart_each
 from chaingrad.ops.composing import floats
 from chaingrad.tracing.batching import Batched
 from chaingrad.tracing.tape import pull_values, tape_of
@@ -37,7 +38,7 @@ class Linearization:
     """
 
     def __init__(
-        self, f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], argnums: Argnums
+        self, f: Callable[..., Any], args: Sequence[Nest], kwargs: dict[str, Any], argnums: Argnums
     ) -> None:
         positions = argument_positions(argnums, len(args))
         single = type(argnums) is int or not hasattr(argnums, "__len__")
@@ -60,7 +61,7 @@ class Linearization:
         self._born = variables[-1].order if variables else -1
         nodes = behind(self.outputs, self._born)
         self._steps = steps_fed_by(variables, nodes)
-        self._transposed: tuple[list[Any], Steps] | None = None
+        self._transposed: tuple[list[Node | None], Steps] | None = None
         # Results stay in a graph when something may still differentiate them.
         self._plain, self._was_passed, self._reads = [False], False, False
         reads = len(nodes) > len(self._steps.nodes)
@@ -111,11 +112,11 @@ class Linearization:
         """Of all its steps, which is about what a pass goes through."""
         return sum([node.size for node in self._steps.nodes])
 
-    def result(self) -> Any:
+    def result(self) -> Nest:
         """What `f` returned."""
         return self.output_tree.build(self.handed_out(self.outputs))
 
-    def gradients(self, cotangents: Sequence[Tensor]) -> Any:
+    def gradients(self, cotangents: Sequence[Tensor]) -> Nest:
         """`pull`, shaped like the arguments."""
         found = self.handed_out(self.pull(cotangents), by_variable=True)
         return self.input_tree.build(found, lists=True)
@@ -168,11 +169,11 @@ class Linearization:
         return guarded(steps, seeds, pull_values)
 
 
-def _has_nodes(items: Sequence[Any]) -> bool:
+def _has_nodes(items: Sequence[Tensor]) -> bool:
     return not _PLAIN.issuperset(map(type, items)) and any(isinstance(x, Node) for x in items)
 
 
-def _variable(leaf: Any) -> Value:
+def _variable(leaf: Value | ArrayLike) -> Value:
     what = "An argument to differentiate by"
     if type(leaf) is np.ndarray:
         return variable(as_floats(leaf, what))
@@ -181,11 +182,11 @@ def _variable(leaf: Any) -> Value:
     return variable(as_floats(as_operand(leaf, what), what))
 
 
-def _constant(output: Any) -> Value:
+def _constant(output: ArrayLike) -> Value:
     return constant(as_floats(output, "The result of f"))
 
 
-def _seeds(roots: Sequence[Any], gradients: Sequence[Tensor]) -> Gradients:
+def _seeds(roots: Sequence[Node | None], gradients: Sequence[Tensor]) -> Gradients:
     seeds: Gradients = {}
     for root, g in zip(roots, gradients):
         if g is not None and root is not None and root.requires_grad:
@@ -219,7 +220,7 @@ def argument_positions(argnums: Argnums, count: int) -> list[int]:
     return positions
 
 
-def stack_scalars(result: Any) -> Any:
+def stack_scalars(result: Nest) -> Nest:
     """A list of scalars is a vector."""
     if (
         type(result) is list

@@ -4,11 +4,14 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from chaingrad.core.arrays import ShapeLike
+from chaingrad.core.dispatch import Function
 from chaingrad.lifting import library
 
 
-def _array(x: Any, dtype: Any = None) -> Any:
+def _array(x: Any, dtype: DTypeLike | None = None) -> Any:
     return library.call(np.asarray, (x, dtype), {})
 
 
@@ -62,7 +65,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
     return y
 
 
-def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+def fromfunction(function: Function, shape: ShapeLike, *, dtype: Any = float, **kwargs: Any) -> Any:
     return function(*library.call(np.indices, (shape, dtype), {}), **kwargs)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Array, Tensor
-from chaingrad.core.dispatch import dispatch, implementation_of, on_plain_data
+from chaingrad.core.dispatch import Function, dispatch, implementation_of, on_plain_data
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
 from chaingrad.core.record import Record, StandIn
@@ -21,6 +21,7 @@ from chaingrad.lifting import writable as arrays
 from chaingrad.lifting.origins import module_of, package_of
 from chaingrad.lifting.refusals import blame
 from chaingrad.lifting.store import Store, root_of
+from chaingrad.nests import Nest
 from chaingrad.ops.composing import holds_stand_ins, tensor
 from chaingrad.ops.elementwise import in_c_order
 
@@ -92,7 +93,7 @@ def writable(array: Array, store_of: Callable[[Array], Store | None]) -> Any:
     return arrays.Writable(store, array, None, None)
 
 
-def _each(change: Callable[[Any], Any], nest: Any) -> Any:
+def _each(change: Callable[[Any], Any], nest: Nest) -> Any:
     if type(nest) in (list, tuple):
         return type(nest)(map(change, nest))
     if isinstance(nest, tuple) and hasattr(nest, "_make"):
@@ -100,7 +101,7 @@ def _each(change: Callable[[Any], Any], nest: Any) -> Any:
     return {key: change(item) for key, item in nest.items()} if type(nest) is dict else nest
 
 
-def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def call(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call a library's `function` as a twin's code does."""
     known = function if type(function).__hash__ else None  # type: ignore[truthy-function]
     function = _FILLED.get(known, function)
@@ -138,7 +139,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return up(result, held, seen)
 
 
-def _view(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _view(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """The result, if `function` is one that may give its first argument or a view of it."""
     if function not in _VIEWS and function not in _OTHER_VIEWS and function not in _AS_ARRAY:
         return None

@@ -2,9 +2,8 @@
 
 import re
 import traceback
-from typing import Any
 
-from chaingrad.core.dispatch import name_of
+from chaingrad.core.dispatch import Function, name_of
 from chaingrad.core.following import CannotFollow
 from chaingrad.core.sites import Site
 from chaingrad.lifting.origins import module_of, origin_of
@@ -31,7 +30,7 @@ class OutsideDomain(ValueError):
     """One of `math`'s functions refused its argument."""
 
 
-def blame(function: Any, error: Exception, refusal: CannotFollow | None) -> None:
+def blame(function: Function, error: Exception, refusal: CannotFollow | None) -> None:
     """A library's `function` raised `error`. If that came of a Value, name the function."""
     module = module_of(function)
     if module == "math" and type(error) is ValueError:

@@ -7,6 +7,7 @@ from types import FunctionType, MethodType
 from typing import Any, NoReturn, TypeVar
 
 from chaingrad.core.backward import behind
+from chaingrad.core.dispatch import Function
 from chaingrad.core.following import RUNS, CannotFollow, Run
 from chaingrad.core.modes import MODE, Mode
 from chaingrad.core.node import Node
@@ -93,7 +94,9 @@ def _undo(run: Run, reads: Reads | None) -> None:
         reads.undo()
 
 
-def _has_effects(f: Any, args: Any, kwargs: Any, given: Collection[Node], reads: Reads) -> bool:
+def _has_effects(
+    f: Function, args: Any, kwargs: Any, given: Collection[Node], reads: Reads
+) -> bool:
     """Only a first call is watched, so for a later one, the run that was dropped is repeated."""
     run = Run()
     with contextlib.suppress(Exception):
@@ -130,7 +133,7 @@ def run_twin(
     return result
 
 
-def _within(run: Run, given: Collection[Node], f: Any, args: Any, kwargs: Any) -> Any:
+def _within(run: Run, given: Collection[Node], f: Function, args: Any, kwargs: Any) -> Any:
     _, _, updates_in, watchers, keeper = MODE.get()
     token = MODE.set(tuple.__new__(Mode, (True, run, updates_in, watchers, keeper)))
     before = {node: RUNS[node] for node in given if node in RUNS} if RUNS else None
@@ -146,7 +149,7 @@ def _within(run: Run, given: Collection[Node], f: Any, args: Any, kwargs: Any) -
         MODE.reset(token)
 
 
-def _code_of(f: Any) -> list[object]:
+def _code_of(f: Function) -> list[object]:
     """What decides whether `f` needs a twin: its code, and that of the functions it closes over."""
     while type(f) is not FunctionType:
         if isinstance(f, MethodType | functools.partial):

@@ -9,8 +9,10 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from chaingrad.core.arrays import Array, Data, Settings, Shape, Tensor
+from chaingrad.core.arrays import Array, Data, DType, Settings, Shape, Tensor
+from chaingrad.core.dispatch import Function
 from chaingrad.core.following import CannotFollow, is_choosing_by_type
 from chaingrad.core.indexing import Key, index
 from chaingrad.core.modes import MODE, switched
@@ -97,7 +99,7 @@ class Writable(Surface):
         self._view.shape, self._version = shape, -1
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         return self.store.dtype  # type: ignore[no-any-return]
 
     def value(self) -> Tensor:
@@ -227,7 +229,7 @@ class Writable(Surface):
     def _value(self) -> Tensor:
         return self.value()
 
-    def _call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return library.call(function, args, kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -307,7 +309,7 @@ class Writable(Surface):
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Any:
         return library.call(np.array if copy else np.asarray, (self, dtype), {})
 
     def item(self, *place: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Tensor
+from chaingrad.core.dispatch import Function
 from chaingrad.core.following import CannotFollow
 from chaingrad.core.indexing import Key
 from chaingrad.lifting import library
@@ -27,7 +28,7 @@ _ASSIGNING: dict[Any, tuple[int, str]] = {
 
 
 def writer_for(
-    function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    function: Function, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Callable[..., Any] | None:
     if isinstance(function, np.ufunc) and len(args) == function.nin + 1 == function.nargs:
         return lambda *args, **kwargs: _into(function, *args[:-1], out=args[-1], **kwargs)
@@ -49,7 +50,7 @@ def writer_for(
     return None
 
 
-def _into(function: Any, *args: Any, out: Any, where: Any = True, **kwargs: Any) -> Any:
+def _into(function: Function, *args: Any, out: Any, where: Any = True, **kwargs: Any) -> Any:
     (target,) = out if type(out) is tuple else (out,)
     elementwise = isinstance(function, np.ufunc)
     options = kwargs if elementwise or where is True else kwargs | {"where": where}
@@ -68,7 +69,7 @@ def _into(function: Any, *args: Any, out: Any, where: Any = True, **kwargs: Any)
     return target
 
 
-def _assign(function: Any, target: arrays.Writable, *args: Any, **kwargs: Any) -> None:
+def _assign(function: Function, target: arrays.Writable, *args: Any, **kwargs: Any) -> None:
     """NumPy copies the values' numbers in a row, which shows where each one goes."""
     position, name = _ASSIGNING[function]
     rest, kwargs = library.down(list(args)), library.down(kwargs)

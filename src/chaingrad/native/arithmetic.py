@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from chaingrad.core.arrays import DType
 from chaingrad.native.kernel import Kernel, Vector
 
 
 class Recipe(NamedTuple):
-    dtypes: Sequence[np.dtype[Any]]  # that the operands are cast to
+    dtypes: Sequence[DType]  # that the operands are cast to
     compute: Callable[..., Vector]  # compute(kernel, *operands)
 
 
@@ -82,7 +83,7 @@ _POWERS: dict[float, Callable[[Kernel, Vector], Vector]] = {
 }
 
 
-def recipe_for(ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]], last: Any) -> Recipe | None:
+def recipe_for(ufunc: np.ufunc, dtypes: Sequence[DType], last: Any) -> Recipe | None:
     """`dtypes` are those of NumPy's own loop, and `last` is the last operand."""
     kind = dtypes[0].kind
     if len(set(dtypes)) > 1:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arithmetic import power, where
+from chaingrad.core.arrays import DType
 from chaingrad.core.structure import astype
 from chaingrad.native.arithmetic import Recipe, recipe_for
 from chaingrad.native.kernel import BOOL, Kernel, Vector, is_supported
@@ -61,7 +62,7 @@ def _deferred(plan: Plan, step: Step, recipe: Recipe) -> bool:
     return True
 
 
-def _call(plan: Plan, step: Step, loop: InnerLoop, dtypes: list[np.dtype[Any]]) -> None:
+def _call(plan: Plan, step: Step, loop: InnerLoop, dtypes: list[DType]) -> None:
     views = []
     for item, dtype in zip(step.inputs, dtypes):
         view = plan.view(item if type(item) is Step else np.asarray(item, dtype))

@@ -10,7 +10,7 @@ from chaingrad.native.kernel import INDEX, Kernel, Vector
 from chaingrad.native.memory import View, merged
 from chaingrad.native.plan import Plan
 from chaingrad.ops.selection import assign
-from chaingrad.tracing.tape import Step
+from chaingrad.tracing.tape import Operand, Step
 
 
 def basic(x: View, key: Key) -> View | None:
@@ -46,7 +46,7 @@ def lower_scatter(plan: Plan, step: Step) -> bool:
     return True
 
 
-def _is_plain(key: Key, operands: Sequence[Any]) -> bool:
+def _is_plain(key: Key, operands: Sequence[Operand]) -> bool:
     """NumPy is left with a mask that is computed, and with a lone True."""
     for x in filled(items_of(key), operands):
         example = np.asarray(x.example if type(x) is Step else x)
@@ -56,7 +56,7 @@ def _is_plain(key: Key, operands: Sequence[Any]) -> bool:
 
 
 def _selection(
-    plan: Plan, table: View, key: Key, operands: Sequence[Any]
+    plan: Plan, table: View, key: Key, operands: Sequence[Operand]
 ) -> tuple[View, list[View], int]:
     """The table with its indexed axes first, their indices, and where NumPy puts those axes."""
     items: list[Any] = []
@@ -72,7 +72,7 @@ def _selection(
 
 
 def _move(
-    plan: Plan, table: View, key: Key, operands: Sequence[Any], other: View, how: str
+    plan: Plan, table: View, key: Key, operands: Sequence[Operand], other: View, how: str
 ) -> None:
     """Take `table[key]` into `other`, or set it to `other`, or add that to it."""
     table, indices, start = _selection(plan, table, key, operands)

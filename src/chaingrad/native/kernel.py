@@ -14,27 +14,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from chaingrad.core.arrays import DType
 from chaingrad.native.memory import View
 
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
 
 
-def is_supported(dtype: np.dtype[Any]) -> bool:
+def is_supported(dtype: DType) -> bool:
     return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
 
 
-def element_type(dtype: np.dtype[Any]) -> str:
+def element_type(dtype: DType) -> str:
     """As it is stored. In a register a boolean is one bit."""
     return {"f": "float", "d": "double"}.get(dtype.char, f"i{8 * dtype.itemsize}")
 
 
 class Vector(NamedTuple):
     name: str
-    dtype: np.dtype[Any]
+    dtype: DType
     width: int
 
     @classmethod
-    def constant(cls, number: Any, dtype: np.dtype[Any], width: int) -> Vector:
+    def constant(cls, number: Any, dtype: DType, width: int) -> Vector:
         if dtype.kind == "f":  # LLVM takes a float as the bits of the same double
             text = "0x" + struct.pack(">d", dtype.type(number)).hex()
         else:
@@ -57,7 +58,7 @@ class Cursor(NamedTuple):
     """A place in a view, and the strides of the axes that are still to be indexed."""
 
     pointer: str
-    dtype: np.dtype[Any]
+    dtype: DType
     strides: tuple[int, ...]
 
 
@@ -116,7 +117,7 @@ class Kernel:
         pointer = self._once(f"getelementptr i8, ptr {base}, i64 {self._next_word()}")
         return Cursor(pointer, view.dtype, view.strides)
 
-    def number(self, number: Any, dtype: np.dtype[Any], width: int) -> Vector:
+    def number(self, number: Any, dtype: DType, width: int) -> Vector:
         """A float is a parameter, unless it is one that LLVM can make use of knowing."""
         if dtype.kind != "f" or number in (0, 1):
             return Vector.constant(number, dtype, width)
@@ -190,7 +191,7 @@ class Kernel:
         name = self.let(f"shufflevector {x}, {more or x._replace(name='poison')}, {mask}")
         return Vector(name, x.dtype, len(lanes))
 
-    def cast(self, x: Vector, dtype: np.dtype[Any]) -> Vector:
+    def cast(self, x: Vector, dtype: DType) -> Vector:
         result, (old, new) = x._replace(dtype=dtype), (x.dtype.kind, dtype.kind)
         if result.type == x.type:
             return result

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from chaingrad.core.arrays import Array, Shape
+from chaingrad.core.arrays import Array, DType, Shape
 
 # Each call has a row of addresses, which begins with these. Then come its inputs and results.
 SCRIPT, WANTED, ZERO, ARENA, FIRST_ARGUMENT = range(5)
@@ -34,13 +35,13 @@ class Buffer:
 
 class View(NamedTuple):
     buffer: Buffer
-    dtype: np.dtype[Any]
+    dtype: DType
     shape: Shape
     strides: Shape  # in elements, and so is the offset
     offset: int = 0
 
     @classmethod
-    def new(cls, shape: Shape, dtype: np.dtype[Any], base: int = ARENA, start: int = 0) -> View:
+    def new(cls, shape: Shape, dtype: DType, base: int = ARENA, start: int = 0) -> View:
         buffer = Buffer(math.prod(shape) * dtype.itemsize, base, start)
         return cls(buffer, dtype, shape, in_c_order(shape))
 
@@ -126,7 +127,7 @@ def lay_out_arena(calls: Sequence[Sequence[View]]) -> int:
     return top
 
 
-def aligned_empty(shape: Shape, dtype: Any) -> Array:
+def aligned_empty(shape: Shape, dtype: DTypeLike) -> Array:
     """A vector that straddles two cache lines takes twice as long to move."""
     memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)

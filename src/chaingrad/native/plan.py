@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chaingrad.core.arrays import Array, Shape
+from chaingrad.core.arrays import Array, DType, Shape
 from chaingrad.native.arithmetic import Recipe, combined
 from chaingrad.native.kernel import Cursor, Kernel, Vector
 from chaingrad.native.memory import ZERO, View, in_c_order, merged
@@ -59,11 +59,11 @@ class Plan:
         # Sliding windows, in order but with more axes. A product needs no copy of them.
         self.uncopied: dict[Step, View] = {}
         self._waiting: dict[Shape, dict[Step, Recipe]] = {}
-        self._copies: dict[tuple[View, np.dtype[Any]], View] = {}
+        self._copies: dict[tuple[View, DType], View] = {}
         used = [*graph.results, *[x for step in graph.steps for x in step.inputs]]
         self._uses = Counter([x for x in used if type(x) is Step])
 
-    def lanes(self, *dtypes: np.dtype[Any]) -> int:
+    def lanes(self, *dtypes: DType) -> int:
         return self.target.vector_bytes // max(4, *[dtype.itemsize for dtype in dtypes])
 
     def add(self, kernel: Kernel) -> None:
@@ -96,7 +96,7 @@ class Plan:
         self.views[step] = View.new(step.shape, step.example.dtype)
         return self.views[step]
 
-    def contiguous(self, view: View, dtype: np.dtype[Any] | None = None) -> View:
+    def contiguous(self, view: View, dtype: DType | None = None) -> View:
         dtype = view.dtype if dtype is None else dtype
         if view.is_contiguous and view.dtype == dtype:
             return view

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from chaingrad.core.arithmetic import multiply
-from chaingrad.core.arrays import Data, Settings, Shape, Tensor
+from chaingrad.core.arrays import Data, DType, Settings, Shape, Tensor
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.surface import Surface
 from chaingrad.ops.composing import Check
 from chaingrad.tracing.simplify import Graph, simplify
-from chaingrad.tracing.tape import Step
+from chaingrad.tracing.tape import Operand, Step
 
 # Where its operand is false anywhere, machine code gives up, and NumPy does the call again.
 require = Record("require", Kind.ELEMENTWISE, lambda holds: holds, None)
@@ -36,7 +35,7 @@ class Sketch(Surface):
         return self.step.shape
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         return self.step.example.dtype  # type: ignore[no-any-return]
 
     def _apply(self, op: Record, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
@@ -66,7 +65,7 @@ class Sketch(Surface):
         return Sketch(step, self.steps)
 
 
-def _step_of(x: Tensor) -> Any:
+def _step_of(x: Tensor) -> Operand:
     return x.step if type(x) is Sketch else x
 
 
@@ -74,7 +73,7 @@ def replayed(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
     """The results of `graph` from Sketches of its inputs. No user's code is run again."""
     values = dict(zip(graph.inputs, inputs, strict=True))
 
-    def value_of(item: Any) -> Tensor:
+    def value_of(item: Operand) -> Tensor:
         return values[item] if type(item) is Step else item
 
     for step in graph.steps:

@@ -3,10 +3,10 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from chaingrad.core.arrays import DType
 from chaingrad.core.structure import total
 from chaingrad.native.arithmetic import combined
 from chaingrad.native.kernel import Accumulator, Cursor, Kernel, Vector
@@ -40,7 +40,7 @@ def reduce(
     outer = merged([out, *[x.along(range(kept)) for x in factors]])
     inner = merged([x.along(range(kept, every)) for x in factors])
     shape, lengths = outer[0].shape, inner[0].shape
-    dtype: np.dtype[Any] = out.dtype
+    dtype: DType = out.dtype
     if ufunc is np.add and dtype == np.float32 and math.prod(lengths) > _LONG_SUM:
         dtype = np.dtype(float)
     kernel, lanes = Kernel(), plan.lanes(dtype)

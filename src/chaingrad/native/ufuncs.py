@@ -2,10 +2,10 @@
 
 import ctypes
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from chaingrad.core.arrays import DType
 from chaingrad.native.kernel import Cursor, Kernel
 
 
@@ -26,7 +26,7 @@ class Ufunc(ctypes.Structure):
 class InnerLoop:
     """False if the ufunc has no public loop for these types: those of its operands and result."""
 
-    def __init__(self, ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> None:
+    def __init__(self, ufunc: np.ufunc, dtypes: Sequence[DType]) -> None:
         signature = f"{''.join([dtype.char for dtype in dtypes[:-1]])}->{dtypes[-1].char}"
         fields = Ufunc.from_address(id(ufunc))
         self._function = self._data = 0

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from chaingrad.core.arrays import FLOATS
+from chaingrad.core.arrays import FLOATS, DType
 
 T = TypeVar("T")
 
@@ -25,7 +26,7 @@ def number(value: Any, name: str, below: float = math.inf) -> float:
     return float(value)
 
 
-def float_dtype(dtype: Any) -> np.dtype[Any]:
+def float_dtype(dtype: DTypeLike) -> DType:
     if np.dtype(dtype) not in FLOATS:
         raise ValueError(f"dtype must be float64 or float32, but got {np.dtype(dtype)}.")
     return FLOATS[FLOATS.index(np.dtype(dtype))]

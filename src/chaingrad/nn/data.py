@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chaingrad.core.arrays import FLOATS, Array, as_array
+from chaingrad.core.arrays import FLOATS, Array, DType, as_array
 from chaingrad.core.ownership import data_of
 from chaingrad.nn.accuracy import Labels
 from chaingrad.nn.layers import Dense, Weighted
@@ -45,7 +45,7 @@ def in_order(table: Any, columns: Sequence[str] | None, name: str) -> Any:
     return table[[key_of[column] for column in columns]]
 
 
-def dtype_of(model: Module) -> np.dtype[Any]:
+def dtype_of(model: Module) -> DType:
     """float32 if any of the model's state is, and otherwise float64."""
     return FLOATS[any(item.dtype == np.float32 for item in model.named_state().values())]
 
@@ -80,7 +80,7 @@ def as_samples(
     return inputs, targets
 
 
-def _finite(data: Any, name: str, dtype: np.dtype[Any]) -> Array:
+def _finite(data: Any, name: str, dtype: DType) -> Array:
     array = as_array(data_of(data), name)
     if array.dtype.kind != "f":
         return np.asarray(array, order="C")

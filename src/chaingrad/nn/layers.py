@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from chaingrad.core.arithmetic import gate
-from chaingrad.core.arrays import Array, Shape, Tensor, as_array, float_type
+from chaingrad.core.arrays import Array, DType, Shape, Tensor, as_array, float_type
 from chaingrad.core.ownership import data_of
 from chaingrad.core.record import StandIn
 from chaingrad.core.structure import cast
@@ -67,7 +67,7 @@ def layer_input(x: Any, name: str) -> Tensor:
     return x if isinstance(x, StandIn) else as_array(x, name)
 
 
-def features(owner: Module, x: Any, count: int, dtype: np.dtype[Any] | None = None) -> Tensor:
+def features(owner: Module, x: Any, count: int, dtype: DType | None = None) -> Tensor:
     """A layer's input, checked to have `count` features on its last axis."""
     data = data_of(x)
     if type(data) is np.ndarray and data.dtype is dtype and data.ndim and data.shape[-1] == count:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, ParamSpec, TypeAlias
+from typing import Any, ParamSpec, Protocol, TypeAlias
 
 import numpy as np
 
-from chaingrad.core.arrays import Array, Tensor
+from chaingrad.core.arrays import Array, Data, Tensor
 from chaingrad.core.modes import MODE
 from chaingrad.core.ownership import data_of, grad_of, replace_data
 from chaingrad.core.value import Value
@@ -32,6 +32,13 @@ def all_at_once(change: Callable[P, None]) -> Callable[P, None]:
     return finished
 
 
+class Stepper(Protocol):
+    """All that `fit` asks of an optimiser of the user's."""
+
+    def zero_grad(self) -> None: ...
+    def step(self) -> None: ...
+
+
 class _Live:
     """An attribute that a program reads on each call, and that a traced function cannot set.
 
@@ -41,7 +48,7 @@ class _Live:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, optimizer: Any, owner: type) -> Any:
+    def __get__(self, optimizer: "Optimizer | None", owner: type) -> Any:
         if optimizer is None:
             return self
         fields, name = vars(optimizer), self._name
@@ -52,7 +59,7 @@ class _Live:
         taken = tape.state.remembered.get(optimizer, (None, 0))[1] * (name == "steps")
         return tape.draw(lambda: fields[name] + taken, fields[name] + taken)
 
-    def __set__(self, optimizer: Any, value: Any) -> None:
+    def __set__(self, optimizer: "Optimizer", value: Any) -> None:
         if MODE.get().watchers and self._name in vars(optimizer) and tape_of(()):
             raise TypeError(
                 f"trace cannot record a change to the optimiser's {self._name}. Make it between "
@@ -170,11 +177,11 @@ class Optimizer:
         lrs = [self.rates(t)[0] for t in steps.tolist()] if callable(lr) else lr
         return self._from_lr(np.full(count, lrs, float), steps)
 
-    def _from_lr(self, lr: Any, steps: Any) -> tuple[Any, ...]:
+    def _from_lr(self, lr: Data, steps: Data) -> tuple[Data, ...]:
         return (lr,)
 
     def update(
-        self, vector: Tensor, gradient: Tensor, moments: Sequence[Tensor], rates: Sequence[Any]
+        self, vector: Tensor, gradient: Tensor, moments: Sequence[Tensor], rates: Sequence[Tensor]
     ) -> tuple[Tensor, ...]:
         # Gives the next vector and moments, and changes nothing.
         if self.clip_norm is not None:
@@ -184,10 +191,10 @@ class Optimizer:
             vector, gradient = self._decay(vector, gradient, rates[0])
         return self._move(vector, gradient, *moments, *rates)
 
-    def _decay(self, vector: Tensor, gradient: Tensor, lr: Any) -> tuple[Tensor, Tensor]:
+    def _decay(self, vector: Tensor, gradient: Tensor, lr: Tensor) -> tuple[Tensor, Tensor]:
         return vector, gradient + self.weight_decay * vector
 
-    def _move(self, vector: Tensor, gradient: Tensor, *state: Any) -> tuple[Tensor, ...]:
+    def _move(self, vector: Tensor, gradient: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         raise NotImplementedError
 
 
@@ -216,7 +223,7 @@ class SGD(Optimizer):
         super().__init__(parameters, lr, weight_decay, clip_norm)
         self.momentum = checks.number(momentum, "momentum", below=1)
 
-    def _move(self, vector: Tensor, gradient: Tensor, *state: Any) -> tuple[Tensor, ...]:
+    def _move(self, vector: Tensor, gradient: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         velocity, lr = state
         velocity = self.momentum * velocity + gradient if self.momentum else gradient
         return vector - lr * velocity, velocity
@@ -251,14 +258,14 @@ class Adam(Optimizer):
         beta1, beta2 = (checks.number(beta, "Each of betas", below=1) for beta in betas)
         self.betas, self.eps = (beta1, beta2), checks.number(eps, "eps")
 
-    def _from_lr(self, lr: Any, steps: Any) -> tuple[Any, ...]:
+    def _from_lr(self, lr: Data, steps: Data) -> tuple[Data, ...]:
         # The moments are kept as plain decaying sums. Their weights go into these two numbers,
         # together with the bias correction, which saves four passes over the vector.
         (beta1, beta2), t = self.betas, steps + 1
         root = ((1 - beta2**t) / (1 - beta2)) ** 0.5
         return lr, lr * root * (1 - beta1) / (1 - beta1**t), self.eps * root
 
-    def _move(self, vector: Tensor, gradient: Tensor, *state: Any) -> tuple[Tensor, ...]:
+    def _move(self, vector: Tensor, gradient: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         first, second, _, size, eps = state
         first = self.betas[0] * first + gradient
         second = self.betas[1] * second + gradient * gradient
@@ -270,7 +277,7 @@ class AdamW(Adam):
 
     _default_decay = 0.01
 
-    def _decay(self, vector: Tensor, gradient: Tensor, lr: Any) -> tuple[Tensor, Tensor]:
+    def _decay(self, vector: Tensor, gradient: Tensor, lr: Tensor) -> tuple[Tensor, Tensor]:
         return vector * (1 - lr * self.weight_decay), gradient
 
 

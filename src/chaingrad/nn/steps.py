@@ -15,7 +15,7 @@ from chaingrad.core.value import Value
 from chaingrad.functional.program import Program
 from chaingrad.nn.module import Module
 from chaingrad.nn.objective import Objective
-from chaingrad.nn.optimizers import Optimizer, all_at_once
+from chaingrad.nn.optimizers import Optimizer, Stepper, all_at_once
 from chaingrad.tracing.tape import Tape
 
 Batches = Iterable[tuple[Array, Array]]
@@ -45,7 +45,7 @@ class Checkpoint:
 
     __slots__ = ("_arrays", "_optimizer", "_progress", "_state")
 
-    def __init__(self, state: Sequence[Value], optimizer: Any) -> None:
+    def __init__(self, state: Sequence[Value], optimizer: Stepper) -> None:
         self._state, self._arrays = state, list(map(data_of, state))
         self._optimizer = optimizer
         self._progress = optimizer.__dict__.copy() if isinstance(optimizer, Optimizer) else None
@@ -63,7 +63,11 @@ class Steps:
     """A user's parts are recorded only if asked: they may branch, count or draw random numbers."""
 
     def __init__(
-        self, model: Module, objective: Objective, optimizer: Any, recorded_runs: int | None = None
+        self,
+        model: Module,
+        objective: Objective,
+        optimizer: Stepper,
+        recorded_runs: int | None = None,
     ) -> None:
         self.model, self.objective, self.optimizer = model, objective, optimizer
         self.state: Sequence[Value] = list(model.named_state().values())

@@ -19,7 +19,7 @@ from chaingrad.nn import checks, losses
 from chaingrad.nn.history import History
 from chaingrad.nn.module import Module, contents, evaluating
 from chaingrad.nn.objective import EVALUATION_BATCH, Objective
-from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer
+from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer, Stepper
 from chaingrad.nn.progress import progress
 from chaingrad.nn.steps import Checkpoint, repays
 from chaingrad.nn.vector_steps import VectorSteps, steps_for
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 class Training:
     model: Module
     objective: Objective
-    optimizer: Any
+    optimizer: Stepper
     samples: tuple[Array, Array]
     validation: tuple[Array, Array] | None
     batch_size: int
@@ -101,10 +101,11 @@ class Training:
         return compiled if compiled.is_whole else None
 
     def _train_also(self, parameters: list[Value]) -> None:
-        if parameters and not hasattr(self.optimizer, "add"):
+        if not parameters:
+            return
+        if not hasattr(self.optimizer, "add"):
             raise TypeError("on_epoch added or unfroze parameters, but the optimizer has no add().")
-        if parameters:
-            self.optimizer.add(parameters)
+        self.optimizer.add(parameters)
 
     def _settings(self) -> Any:
         changing = (*Optimizer.read_anew, "parameters")
@@ -166,7 +167,7 @@ class Training:
                 yield x[start : start + size], y[start : start + size]
 
 
-def as_optimizer(optimizer: Any, model: Module) -> Any:
+def as_optimizer(optimizer: str | Stepper, model: Module) -> Stepper:
     parameters = model.parameters()
     if not parameters:
         raise ValueError("This model has no parameters: no attribute is a Value to train.")

@@ -15,18 +15,19 @@ from chaingrad.nests import join, split_like
 from chaingrad.nn.architecture import describe
 from chaingrad.nn.module import Module, evaluating
 from chaingrad.nn.objective import Objective
-from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer, all_at_once
+from chaingrad.nn.optimizers import OPTIMIZERS, Optimizer, Stepper, all_at_once
 from chaingrad.nn.steps import Batches, Steps
 from chaingrad.tracing.runner import Runner
 from chaingrad.tracing.tape import Tape
 
 
 def steps_for(
-    model: Module, objective: Objective, optimizer: Optimizer, trace: bool, count: int
+    model: Module, objective: Objective, optimizer: Stepper, trace: bool, count: int
 ) -> Steps:
     if MODE.get().watchers:
         return Steps(model, objective, optimizer)
-    if not (objective.is_built_in and type(optimizer) in OPTIMIZERS.values() and describe(model)):
+    is_built_in = objective.is_built_in and type(optimizer) in OPTIMIZERS.values()
+    if not (is_built_in and isinstance(optimizer, Optimizer) and describe(model)):
         return Steps(model, objective, optimizer, count if trace else None)
     steps = VectorSteps(model, objective, optimizer)
     is_uniform = len({x.dtype for x in (*steps.values, *optimizer.moments)}) == 1
@@ -34,6 +35,8 @@ def steps_for(
 
 
 class VectorSteps(Steps):
+    optimizer: Optimizer
+
     def __init__(self, model: Module, objective: Objective, optimizer: Optimizer) -> None:
         super().__init__(model, objective, optimizer)
         self._trained: Sequence[Value] = optimizer.parameters

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from chaingrad.core.arrays import Tensor
+from chaingrad.core.arrays import ShapeLike, Tensor
 from chaingrad.core.dispatch import TABLE, implements
 from chaingrad.core.indexing import Patch, items_of, scatter_patches
 from chaingrad.core.record import StandIn
@@ -34,7 +35,7 @@ TABLE[np.iterable] = lambda y: bool(np.ndim(y))
 
 
 @implements(np.full)
-def full(shape: Any, fill_value: Tensor, dtype: Any = None) -> Tensor:
+def full(shape: ShapeLike, fill_value: Tensor, dtype: DTypeLike | None = None) -> Tensor:
     return np.broadcast_to(array(fill_value, dtype), shape)
 
 

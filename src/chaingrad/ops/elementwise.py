@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from chaingrad.core import arithmetic
 from chaingrad.core.arithmetic import flat, gate, identity, passes
@@ -192,7 +193,7 @@ _truncate = Record("astype", Kind.ELEMENTWISE, astype.forward, None, selects=Tru
 
 
 @implements(np.astype)
-def astype_(x: Tensor, dtype: Any, *, copy: bool = True) -> Tensor:
+def astype_(x: Tensor, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
     dtype = np.dtype(dtype)
     if dtype.kind in "iub":
         return _truncate(x, dtype=dtype)

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from chaingrad.core import arithmetic
-from chaingrad.core.arrays import Axis, Tensor
+from chaingrad.core.arrays import Axis, ShapeLike, Tensor
 from chaingrad.core.dispatch import TABLE, each_stand_in, implements, name_of, on_plain_data
 from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.structure import broadcast, reshape, total
@@ -97,7 +98,9 @@ for _name in """shape ndim size result_type iscomplexobj isrealobj diag_indices_
 
 
 def _filled_like(function: Callable[..., Any]) -> Callable[..., Any]:
-    def like(a: Tensor, dtype: Any = None, *, shape: Any = None) -> Tensor:
+    def like(
+        a: Tensor, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None
+    ) -> Tensor:
         return function(a.shape if shape is None else shape, a.dtype if dtype is None else dtype)
 
     return like
@@ -108,7 +111,9 @@ TABLE[np.empty_like] = TABLE[np.zeros_like]
 
 
 @implements(np.full_like)
-def full_like(a: Tensor, fill_value: Tensor, dtype: Any = None, *, shape: Any = None) -> Tensor:
+def full_like(
+    a: Tensor, fill_value: Tensor, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None
+) -> Tensor:
     zeros = np.zeros_like(tensor(a), dtype, shape=shape)
     if not isinstance(fill_value, StandIn):
         return np.full_like(zeros, fill_value)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
 
 from chaingrad.core.arithmetic import gate, identity, where
 from chaingrad.core.arrays import Array, Shape, Tensor
@@ -149,7 +150,7 @@ def _assign_rule(i: int, g: Tensor, out: Tensor, operands: Any, key: Key) -> Ten
 assign: Record = Record("at.set", Kind.SCATTER, _assign, _assign_rule, variadic=True)
 
 
-def spread(values: Tensor, shape: Shape, dtype: Any) -> Tensor:
+def spread(values: Tensor, shape: Shape, dtype: DTypeLike) -> Tensor:
     """`values` as an assignment would take them, leading axes of length 1 dropped."""
     values = tensor(values)
     extra = values.ndim - len(shape)

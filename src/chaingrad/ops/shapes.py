@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from chaingrad.core.arithmetic import where
-from chaingrad.core.arrays import Axis, Shape, Tensor
+from chaingrad.core.arrays import Axis, Shape, ShapeLike, Tensor
 from chaingrad.core.dispatch import TABLE, implements, without_rule
 from chaingrad.core.indexing import Patch, scatter_patches
 from chaingrad.core.record import Record, StandIn
@@ -17,7 +17,7 @@ from chaingrad.ops.composing import axes_of, composite, flat_or_along, tensor
 from chaingrad.ops.logic import blank
 
 
-def _as_shape(shape: Any) -> Shape:
+def _as_shape(shape: ShapeLike) -> Shape:
     if type(shape) is int:
         return (shape,)
     return tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
@@ -58,7 +58,7 @@ TABLE[np.atleast_2d] = _for_each(np.atleast_2d)
 
 
 @implements(np.transpose)
-def transpose_(a: Tensor, axes: Any = None) -> Tensor:
+def transpose_(a: Tensor, axes: ShapeLike | None = None) -> Tensor:
     return a.T if axes is None else transpose(a, axes=normalize_axis_tuple(axes, a.ndim))
 
 
@@ -77,7 +77,7 @@ def moveaxis(a: Tensor, source: Any, destination: Any) -> Tensor:
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Tensor, shape: Any) -> Tensor:
+def broadcast_to(array: Tensor, shape: ShapeLike) -> Tensor:
     shape = _as_shape(shape)
     if array.ndim > len(shape):
         raise ValueError(f"Shape {array.shape} cannot be broadcast to {shape}.")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from chaingrad.core.arithmetic import add, subtract
+from chaingrad.core.arrays import Tensor
 from chaingrad.core.backward import as_seed, by_order
 from chaingrad.core.expansion import unwrapped
 from chaingrad.core.node import Node
@@ -246,7 +247,7 @@ def _beside(a: Form, b: Form) -> Form:
     return joined([a, b], ("    ", r" \quad ", ""), RELATION, RELATION)
 
 
-def _with_result(formula: Form, g: Any) -> Form:
+def _with_result(formula: Form, g: Tensor) -> Form:
     result = _numbers(g)
     if np.ndim(g) and not fits(g):
         return _beside(formula, result)

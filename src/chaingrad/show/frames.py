@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arithmetic import identity
-from chaingrad.core.arrays import has_nan
+from chaingrad.core.arrays import Tensor, has_nan
 from chaingrad.core.expansion import primitives_of
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
@@ -63,7 +63,7 @@ class Frames:
         is_short = not np.ndim(x) or (fits(x) and x.size <= 6)
         return f" = {inline(x)}" if is_short else f" = {span(x)}, of shape {x.shape}"
 
-    def _edge(self, text: str, giver: Node, receiver: Node, flow: Any) -> Line:
+    def _edge(self, text: str, giver: Node, receiver: Node, flow: Tensor) -> Line:
         ends = [self._outline.box_around(node).id for node in (giver, receiver)]
         label = inline(flow) if self._numbers and not np.ndim(flow) else ""
         return {"text": text, "from": ends[0], "to": ends[1], "flow": label}

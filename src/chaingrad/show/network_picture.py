@@ -137,7 +137,7 @@ def _columns(model: Module) -> list[Column]:
     return columns
 
 
-def _layers(model: Any) -> list[Any]:
+def _layers(model: Module) -> list[Any]:
     return (
         [x for layer in model.layers for x in _layers(layer)]
         if isinstance(model, Sequential)

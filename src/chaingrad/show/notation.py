@@ -158,7 +158,7 @@ class Notation:
             return sign.call(name, list(map(self.symbol, region.inputs)))
         return self._written(node, inner, folds)
 
-    def _written(self, node: Any, inner: set[Node], folds: Mapping[Node, Scope]) -> Form:
+    def _written(self, node: Node, inner: set[Node], folds: Mapping[Node, Scope]) -> Form:
         def operand(item: Any) -> Form:
             return self._written(item, inner, folds) if item in inner else self.symbol(item)
 

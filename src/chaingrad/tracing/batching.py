@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arithmetic import matmul
-from chaingrad.core.arrays import Data, Settings, Shape, Tensor
+from chaingrad.core.arrays import Data, DType, Settings, Shape, Tensor
 from chaingrad.core.expansion import primitives_of
 from chaingrad.core.following import CannotFollow
 from chaingrad.core.indexing import (
@@ -46,7 +46,7 @@ class Batched(Surface):
         return self.whole.shape[1:]  # type: ignore[no-any-return]
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         return self.whole.dtype  # type: ignore[no-any-return]
 
     def _plain(self, how: str, advice: str | None = None) -> Data:

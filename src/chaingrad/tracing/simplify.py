@@ -1,27 +1,28 @@
 """Fewer steps for the same result: fold constants, share repeats, drop what is not needed."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from chaingrad.core.arithmetic import gate, identity, multiply, negative
+from chaingrad.core.arrays import Data, Shape
 from chaingrad.core.record import Record
 from chaingrad.core.structure import astype, broadcast, reshape
-from chaingrad.tracing.tape import Step, fingerprint, needed_for
+from chaingrad.tracing.tape import Operand, Step, fingerprint, needed_for
 
 
 class Graph(NamedTuple):
     inputs: Sequence[Step]
     steps: Sequence[Step]
-    results: Sequence[Any]  # Steps, and plain constants
+    results: Sequence[Operand]
 
     def structure(self) -> Hashable:
         """Equal for graphs that take the same steps, whatever their inputs hold."""
         steps = [*self.inputs, *self.steps]
         number = {step: i for i, step in enumerate(steps)}
 
-        def operands(items: Sequence[Any]) -> Hashable:
+        def operands(items: Sequence[Operand]) -> Hashable:
             return tuple([
                 (number[x] if x in number else fingerprint(x.example)) if type(x) is Step
                 else fingerprint(x) for x in items
@@ -35,14 +36,14 @@ class Graph(NamedTuple):
 
 def simplify(graph: Graph) -> Graph:
     """The steps that the results need, in order, and the results in terms of those steps."""
-    simpler: dict[Step, Any] = {step: step for step in graph.inputs}
-    shared: dict[Any, Step] = {}
-    fingerprints: dict[int, tuple[Any, Any]] = {}  # by id; holding the constant keeps that unique
+    simpler: dict[Step, Operand] = {step: step for step in graph.inputs}
+    shared: dict[Hashable, Step] = {}
+    fingerprints: dict[int, tuple[Hashable, Data]] = {}  # by id, which the constant keeps
 
-    def resolve(item: Any) -> Any:
+    def resolve(item: Operand) -> Operand:
         return simpler.get(item, item.example) if type(item) is Step else item
 
-    def key_of(item: Any) -> Any:
+    def key_of(item: Operand) -> Hashable:
         if type(item) is Step:
             return item
         if id(item) not in fingerprints:
@@ -68,7 +69,7 @@ def simplify(graph: Graph) -> Graph:
     return Graph(graph.inputs, needed_for(results, list(shared.values())), results)
 
 
-def _rewrite(op: Record, inputs: list[Any], step: Step) -> tuple[Record, list[Any]]:
+def _rewrite(op: Record, inputs: list[Operand], step: Step) -> tuple[Record, list[Operand]]:
     if op.forward is identity.forward or (
         op in (reshape, broadcast, astype) and _alike(inputs[0], step)
     ):
@@ -91,7 +92,7 @@ def _rewrite(op: Record, inputs: list[Any], step: Step) -> tuple[Record, list[An
     return op, inputs
 
 
-def _before_broadcast(item: Any) -> Any:
+def _before_broadcast(item: Operand) -> Operand:
     """An operator broadcasts by itself, so it can take the smaller operand."""
     if type(item) is Step and item.op is broadcast:
         return item.inputs[0]
@@ -101,11 +102,11 @@ def _before_broadcast(item: Any) -> Any:
     return item
 
 
-def _shape(item: Any) -> Any:
+def _shape(item: Operand) -> Shape:
     return getattr(item, "shape", ())
 
 
-def _alike(item: Any, step: Step) -> bool:
+def _alike(item: Operand, step: Step) -> bool:
     return (
         type(item) is Step
         and type(item.example) is type(step.example)

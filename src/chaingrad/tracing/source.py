@@ -3,16 +3,15 @@
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import LARGE
+from chaingrad.core.arrays import LARGE, Data
 from chaingrad.core.expansion import may_alias
 from chaingrad.ops.activations import rectifier
 from chaingrad.tracing.names import Names
 from chaingrad.tracing.spelling import ATOM, Expression, Speller
-from chaingrad.tracing.tape import Step
+from chaingrad.tracing.tape import Operand, Step
 
 _LINE_WIDTH = 72
 # In a longer program temporaries share names, which keeps Python's frame small.
@@ -23,7 +22,7 @@ class Source:
     """Writes `def program(*inputs): ... return results`, and compiles it."""
 
     def __init__(
-        self, inputs: Sequence[Step], steps: Sequence[Step], results: Sequence[Any], fast: bool
+        self, inputs: Sequence[Step], steps: Sequence[Step], results: Sequence[Operand], fast: bool
     ) -> None:
         scalars = sum(type(step.example) is np.float64 for step in steps)
         self._names = Names()
@@ -37,7 +36,7 @@ class Source:
         ]
         self.text = "\n".join([*self._legend(), "\n    ".join([header, *body]), ""])
         exec(compile(self.text, "<chaingrad program>", "exec"), self._names.namespace)
-        self.function: Callable[..., tuple[Any, ...]] = self._names.namespace["program"]
+        self.function: Callable[..., tuple[Data, ...]] = self._names.namespace["program"]
 
     def _read(self, step: Step) -> Expression:
         if step in self._name_of or step.op is None:
@@ -55,7 +54,7 @@ class Source:
                 lines.append(f"{name} = {converted}")
         return lines
 
-    def _assignments(self, steps: Sequence[Step], results: Sequence[Any]) -> list[str]:
+    def _assignments(self, steps: Sequence[Step], results: Sequence[Operand]) -> list[str]:
         reads = _lines(steps, results)
         last_reader = {read: step for step in reads for read in reads[step]}
         for result in results:
@@ -78,7 +77,7 @@ class Source:
                 lines.append(f"del {', '.join(large)}")
         return lines
 
-    def _return(self, results: Sequence[Any]) -> str:
+    def _return(self, results: Sequence[Operand]) -> str:
         parts, returned = [], set()
         for result in results:
             text = self._speller.as_numpy(result)[0]
@@ -101,7 +100,7 @@ class Source:
         ]
 
 
-def _lines(steps: Sequence[Step], results: Sequence[Any]) -> dict[Step, list[Step]]:
+def _lines(steps: Sequence[Step], results: Sequence[Operand]) -> dict[Step, list[Step]]:
     """The steps that get a line, each with the variables that its line reads.
 
     An unnamed step that is used once is written inside its user. There NumPy reuses a large

@@ -15,7 +15,7 @@ from chaingrad.ops.activations import rectifier
 from chaingrad.ops.joining import joined
 from chaingrad.ops.products import affine
 from chaingrad.tracing.names import Names
-from chaingrad.tracing.tape import Step
+from chaingrad.tracing.tape import Operand, Step
 
 Expression: TypeAlias = tuple[str, int]  # the text, and how tightly it binds
 RELATION, SUM, PRODUCT, SIGN, POWER, ATOM = range(1, 7)
@@ -44,19 +44,19 @@ class Speller:
         held_as = self._python_scalars and _PYTHON_TYPES.get(type(step.example))
         return (f"{held_as}({expression[0]})", ATOM) if held_as else expression
 
-    def as_numpy(self, item: Any) -> Expression:
+    def as_numpy(self, item: Operand) -> Expression:
         if type(item) is not Step:
             return self._constant(item)
         if self._python_scalars and type(item.example) in _PYTHON_TYPES:
             return f"np.{item.example.dtype}({self._read(item)[0]})", ATOM
         return self._read(item)
 
-    def _plain(self, item: Any) -> Expression:
+    def _plain(self, item: Operand) -> Expression:
         if type(item) is Step:
             return self._read(item)
         return self._constant(item.item() if isinstance(item, np.generic) else item)
 
-    def _call(self, step: Step, op: Record, spell: Callable[[Any], Expression]) -> Expression:
+    def _call(self, step: Step, op: Record, spell: Callable[[Operand], Expression]) -> Expression:
         if op.symbol not in (None, "@") and _beside_float64_array(step):
             spell = self._plain
         parts = list(map(spell, step.inputs))
@@ -64,7 +64,7 @@ class Speller:
         if op is part or op is gather:
             return f"{first}[{spell_key(step.settings['key'], lambda i: parts[i][0])}]", ATOM
         if op.symbol == "@" or op is affine:
-            if suits_dot(*[getattr(x, "example", x) for x in step.inputs[:2]]):
+            if suits_dot(*step.examples()[:2]):
                 product = f"{first}.dot({parts[1][0]})", ATOM
             else:
                 product = f"{_within(parts[0], PRODUCT)} @ {_within(parts[1], SIGN)}", PRODUCT

@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -41,6 +41,7 @@ leave = Record("leave", Kind.REARRANGEMENT, identity.forward, passes, unwritten=
 # A leaf as it was when a step read it.
 earlier = Record("earlier", Kind.ELEMENTWISE, lambda now, then: then, passes, None, unwritten=True)
 
+Operand: TypeAlias = Any  # a Step, or a plain constant
 Place = tuple[Hashable, ...]  # the id of what is written to, and which part of it
 
 _ADVICE = {
@@ -60,12 +61,12 @@ class Step:
         self,
         example: Data,
         op: Record | None = None,
-        inputs: Sequence[Any] = (),
+        inputs: Sequence[Operand] = (),
         settings: Settings = NO_SETTINGS,
     ) -> None:
         self.example = example  # its value in the recorded run
         self.op, self.settings = op, settings
-        self.inputs = inputs  # Steps, and plain constants
+        self.inputs = inputs
         self.name: str | None = None
         self.backward = self.is_cut = False  # made in a backward pass, and under no_grad
         self.weak = False  # an input that arrives as a Python number
@@ -79,7 +80,7 @@ class Step:
         return [x.example if type(x) is Step else x for x in self.inputs]
 
 
-def needed_for(results: Sequence[Any], steps: Sequence[Step]) -> list[Step]:
+def needed_for(results: Sequence[Operand], steps: Sequence[Step]) -> list[Step]:
     needed = {x for x in results if type(x) is Step}
     for step in reversed(steps):
         if step in needed:
@@ -92,7 +93,7 @@ class Tape(Watcher):
 
     def __init__(
         self,
-        f: Callable[..., Sequence[Any]],
+        f: Callable[..., Sequence[Tensor]],
         arguments: Sequence[Data],
         names: Sequence[str] = (),
         replaces_parameters: bool = False,
@@ -104,7 +105,7 @@ class Tape(Watcher):
         self.origins: dict[Step, Any] = {}  # for each of the others, what `draw` was told
         self.missed_steps = False  # another thread worked on live Values alone
         # What a run leaves behind, in order: by its place, how to put it there and what it is.
-        self.writes: dict[Place, tuple[Callable[[Data], object], Any]] = {}
+        self.writes: dict[Place, tuple[Callable[[Data], object], Operand]] = {}
         self.open, self.has_backward_pass = True, False
         self.outer = tape_of(())
         self.state = State(self, replaces_parameters)
@@ -138,7 +139,7 @@ class Tape(Watcher):
         step.weak = traced.weak = weak
         return traced
 
-    def _operand(self, x: Any) -> Any:
+    def _operand(self, x: Tensor) -> Operand:
         if isinstance(x, Traced) and x.tape is self:
             return x.step
         if not isinstance(x, Node):
@@ -206,7 +207,7 @@ class Tape(Watcher):
         self.origins[traced.step] = origin
         return traced
 
-    def write(self, place: Place, put: Callable[[Data], object], value: Any) -> None:
+    def write(self, place: Place, put: Callable[[Data], object], value: Tensor) -> None:
         """After each run, call `put` with what `value` then is."""
         self.writes.pop(place, None)
         self.writes[place] = put, None if value is None else self._operand(value)
@@ -234,16 +235,16 @@ class Tape(Watcher):
     # Using a finished tape
 
     @property
-    def results(self) -> list[Any]:
+    def results(self) -> list[Operand]:
         return [*self.outputs, *[value for _, value in self.writes.values()]]
 
     def replayed(
-        self, inputs: Sequence[Any], in_place_of: Mapping[Any, Any] = NO_SETTINGS
-    ) -> list[Any]:
+        self, inputs: Sequence[Tensor], in_place_of: Mapping[Any, Any] = NO_SETTINGS
+    ) -> list[Tensor]:
         """Its results from other inputs, which may be any stand-ins."""
-        values: dict[Step, Any] = dict(zip(self.inputs, inputs))
+        values: dict[Step, Tensor] = dict(zip(self.inputs, inputs))
 
-        def value_of(x: Any) -> Any:
+        def value_of(x: Operand) -> Tensor:
             return values.get(x, x.example) if type(x) is Step else x
 
         for step in needed_for(self.results, self.steps):
@@ -267,7 +268,7 @@ class Tape(Watcher):
     def guarded(self) -> Tape:
         """The same steps, with the guard against 0 × ∞ in the backward passes."""
 
-        def replay(*arguments: Value) -> list[Any]:
+        def replay(*arguments: Value) -> list[Tensor]:
             marks = {enter: partial(Flow, note=None), leave: unwrapped}
             return list(map(unwrapped, self.replayed(arguments, marks)))
 
@@ -286,7 +287,7 @@ class Tape(Watcher):
             for i, step in enumerate(self.inputs)
         }
 
-        def number(x: Any) -> Hashable:
+        def number(x: Operand) -> Hashable:
             if type(x) is Step and x not in numbers:
                 numbers[x] = fingerprint(x.example)
             return numbers[x] if type(x) is Step else fingerprint(x)

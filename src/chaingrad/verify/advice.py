@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from chaingrad.core.dispatch import Function
 from chaingrad.lifting.objects import Parts, as_parts
 from chaingrad.lifting.origins import package_of
 from chaingrad.verify.forms import is_number
@@ -45,7 +46,7 @@ def right_form(problem: Problem) -> str | None:
     return None
 
 
-def _result(function: Any, problem: Problem) -> Any:
+def _result(function: Function, problem: Problem) -> Any:
     with contextlib.suppress(Exception):
         return problem.arguments.call(function, problem.arguments.leaves)
     return None

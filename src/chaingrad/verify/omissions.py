@@ -98,7 +98,7 @@ def _without(graph: Graph, omission: Omission) -> dict[str, Array]:
     for i, other in omission.places:
         edited.setdefault(nodes[i], []).append(other)
 
-    def pull(node: Any, g: Tensor, wanted: Wanted) -> Any:
+    def pull(node: Node, g: Tensor, wanted: Wanted) -> Any:
         if node not in edited:
             return node.flows(g, wanted)
         out = data_of(node)
@@ -235,7 +235,7 @@ def _is_call(start: Node, node: Node) -> bool:
     return len(sites) > 1 and sites[1:] != outside[1:]
 
 
-def _line(node: Any) -> Any:
+def _line(node: Node) -> Any:
     return tuple(site[:2] for site in sites_of(node)[:1])
 
 

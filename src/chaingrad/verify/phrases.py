@@ -106,7 +106,7 @@ def _term(node: Node, graph: Graph) -> str:
     return f"the term {name or _quoted(node)}"
 
 
-def _quoted(node: Any) -> str:
+def _quoted(node: Node) -> str:
     """The user's own words for a step, if they are short."""
     text = "".join(site.expression() for site in sites_of(node)[:1])
     return f"`{text}`" if 0 < len(text) <= 60 else _operation(node)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Array, is_float
-from chaingrad.core.dispatch import TABLE
+from chaingrad.core.dispatch import TABLE, Function
 from chaingrad.core.expansion import is_exact
 from chaingrad.core.record import Record
 
@@ -69,12 +69,12 @@ class Jittery(np.ndarray[Any, Any]):
     def __array_finalize__(self, source: Any) -> None:
         self.salt = getattr(source, "salt", 0)
 
-    def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **kwargs: Any) -> Any:
         record = TABLE.get(ufunc)
         exact = isinstance(record, Record) and is_exact(record, (), {})
         return self._run(lambda *_: exact, getattr(ufunc, method), inputs, kwargs)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(self, function: Function, types: object, args: Any, kwargs: Any) -> Any:
         return self._run(_only_selects, function, args, kwargs)
 
     def _run(
