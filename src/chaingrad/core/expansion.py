@@ -46,7 +46,9 @@ class Expanding(Surface):
 
 
 def unwrapped(x: Tensor) -> Tensor:
-    return x.inner if isinstance(x, Expanding) else x
+    return (
+        x.inner if issubclass(type(x), Expanding) else x
+    )  # a failed isinstance is slow on a Value
 
 
 def expand(

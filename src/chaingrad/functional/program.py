@@ -73,7 +73,7 @@ class Program:
         self._examples = [as_input(leaf) if is_live(leaf) else leaf for leaf in leaves]
         self._live = [i for i, leaf in enumerate(leaves) if is_live(leaf)]
         self._kinds = _kinds(self._examples) if len(self._live) == len(leaves) else None
-        self._replaces_parameters = bool(_with_parameters(leaves))
+        self._replaces_parameters = any(map(_is_parameter, leaves))
         self._read = reader_without(held, parameters, tree) if held else reader(tree)
         self._recording = self._record([self._examples[i] for i in self._live])
 
@@ -173,12 +173,12 @@ class Program:
         return [leaves[i] for i in self._live]
 
 
-def _with_parameters(nests: Sequence[Any]) -> dict[int, Any]:
-    return {
-        i: nest
-        for i, nest in enumerate(nests)
-        if any(isinstance(x, Node) and x.requires_grad for x in take_apart(nest)[0])
-    }
+def _is_parameter(leaf: object) -> bool:
+    return isinstance(leaf, Node) and leaf.requires_grad
+
+
+def _with_parameters(args: Sequence[Any]) -> dict[int, Any]:
+    return {i: x for i, x in enumerate(args) if any(map(_is_parameter, take_apart(x)[0]))}
 
 
 def _speed_up(runner: Runner) -> None:

@@ -14,6 +14,8 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 def module_of(thing: Any) -> str:
     """The module that defines a function, a class or an object's class."""
+    if not callable(thing) and not isinstance(thing, ModuleType):
+        return str(type(thing).__module__)
     if isinstance(thing, FunctionType):  # `functools.wraps` cannot change this
         return str(thing.__globals__.get("__name__"))
     if isinstance(thing, ModuleType):
@@ -26,7 +28,7 @@ def module_of(thing: Any) -> str:
         )
     if isinstance(thing, BuiltinMethodType) and thing.__self__ is not None:
         return thing.__module__ or module_of(thing.__self__)
-    compiled = callable(thing) and not isinstance(type(thing).__call__, FunctionType)
+    compiled = not isinstance(type(thing).__call__, FunctionType)
     named = getattr(thing, "__module__", None) if compiled or isinstance(thing, type) else None
     return str(named or type(thing).__module__)
 

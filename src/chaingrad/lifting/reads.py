@@ -99,6 +99,7 @@ class Reads:
         self._names: set[str] = set()
         self._own_names: set[str] = set()  # those that the user's code mentions
         self._classes: set[type] = set()
+        self._shared: dict[type, set[str]] = {}
         self._owners: list[tuple[Any, set[str]]] = []  # with the attributes not yet followed
         self._threads, self._reflects = threads, False
         self._unvisited = list(roots)
@@ -190,17 +191,18 @@ class Reads:
         self._entries.append((lambda x: copied(x) == before, x, True))
 
     def _visit(self, x: Any) -> None:
-        if isinstance(x, _UNCHANGING) or id(x) in self._seen:
+        if issubclass(type(x), _UNCHANGING) or id(x) in self._seen:
             return
         self._seen[id(x)] = x
-        if type(x) in (FunctionType, BuiltinMethodType) and package_of(x) != "chaingrad":
-            self._own_names.add(x.__name__)  # it may have been imported under another name
+        if isinstance(x, Node):
+            return self._watch(operator.attrgetter("requires_grad"), x)
         if self._visit_opaque(x) or type(x).__module__ == "_thread":  # a lock runs nothing
             return
-        if not isinstance(x, tuple | list | dict) and package_of(x) in _THREADS:
+        package = package_of(x)
+        if type(x) in (FunctionType, BuiltinMethodType) and package != "chaingrad":
+            self._own_names.add(x.__name__)  # it may have been imported under another name
+        if package in _THREADS and not isinstance(x, tuple | list | dict):
             self._threads = True
-        elif isinstance(x, Node):
-            self._watch(operator.attrgetter("requires_grad"), x)
         elif isinstance(x, FunctionType):
             self._visit_function(x)
         elif type(x) in _PARTS:
@@ -292,18 +294,22 @@ class Reads:
         if type(x).__module__ != "builtins":
             self._visit_class(type(x))
             self._unvisited.append(_attributes(x).get("__wrapped__"))
-            # A class's number may yet be hidden by one on the object.
-            shared = [
-                name
-                for kind in type(x).__mro__
-                for name, item in vars(kind).items()
-                if name[:2] != "__"
-                and (isinstance(item, MemberDescriptorType) or not is_foundation(kind))
-            ]
-            names = {*_attributes(x), *shared}
+            names = self._shared_names(type(x)).union(_attributes(x))
             self._owners.append((x, names.difference(getattr(type(x), "read_anew", ()))))
             if is_module(x):
                 self._watch(operator.attrgetter("training"), x)
+
+    def _shared_names(self, own_class: type) -> set[str]:
+        """Its slots, and what its classes hold, which an attribute of the object may yet hide."""
+        if own_class not in self._shared:
+            names = self._shared[own_class] = set()
+            for kind in own_class.__mro__:
+                is_users = not is_foundation(kind)
+                names.update([
+                    name for name, item in vars(kind).items()
+                    if (is_users or type(item) is MemberDescriptorType) and name[:2] != "__"
+                ])  # fmt: skip
+        return self._shared[own_class]
 
     def _follow(self, owner: Any, name: str) -> None:
         if isinstance(owner, type) and (is_foundation(owner) or is_installed(owner)):
