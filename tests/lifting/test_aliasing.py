@@ -1,6 +1,10 @@
 """Random views, writes and reads, beside NumPy's own."""
 
+import itertools
+from functools import partial
+
 import numpy as np
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
@@ -8,6 +12,10 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from numpy.testing import assert_allclose
 
 import chaingrad as cg
+from chaingrad.core.ownership import data_of
+from tests.harness import as_written, close, difference
+from tests.ops.cases import CASES
+from tests.requiring import sampled
 
 START = np.random.default_rng(0).uniform(0.5, 1.5, (3, 4))
 OUTSIDE = np.arange(24.0).reshape(4, 6) / 10
@@ -16,12 +24,14 @@ DERIVED = [
     "a.T", "a.ravel()", "a.reshape(-1, 1)", "a.reshape(a.shape[::-1])", "a.reshape(-1, order='F')", "a.flatten()", "a.copy()",
     "a.T.copy()", "np.copy(a)", "np.array(a)", "np.asarray(a)", "np.ascontiguousarray(a)", "np.flip(a)", "np.squeeze(a)", "a[None]",
     "np.atleast_2d(a)", "np.sin(a)", "+a", "a.astype(float)", "np.zeros_like(a)", "np.ones(a.shape)", "np.array_split(a, 2)[0]", "a[[0, 0]]",
+    "a.view()", "a.conj()", "np.conj(a)", "np.einsum('...->...', a)", "np.broadcast_arrays(a, 1.0)[0]", "np.diff(a, 0)", "np.float64(a)",
+    "np.array(a, copy=None)", "np.astype(a, float, copy=False)", "np.atleast_3d(a)", "np.roll(a, 0)", "np.tile(a, 1)",
 ]  # fmt: skip
 WRITES = [
     "a[key] = v", "a[key] += v", "a[key] *= 0.5", "a[key] = 2", "a[key] = np.flip(a[key]) * v", "a[key] = np.flip(a[key])",
     "a -= np.sin(a * v)", "np.multiply(a, v, out=a)", "a.fill(v)", "a[[0, -1, 0]] = a[[-1, 0, -1]] * v", "a[[0, 0]] += v",
     "np.add.at(a, [0, 0, -1], v)", "a[np.arange(a.size).reshape(a.shape) % 3 == 0] = v", "a.flat[-1] = v", "np.copyto(a, v * a[-1])",
-    "a[1:] = a[:-1]", "a[1:] += a[:-1]", "a.put([0], v)", "np.add(a, v, out=a, where=np.arange(a.shape[-1]) > 0)",
+    "a[1:] = a[:-1]", "a[1:] += a[:-1]", "a.put([0], v)", "np.multiply.at(a, [0, -1, 0], v / 2)", "np.maximum.at(a, [0, 0], np.cos(a[[-1, 0]] * v) + 0.4)", "np.add(a, v, out=a, where=np.arange(a.shape[-1]) > 0)",
 ]  # fmt: skip
 
 
@@ -96,3 +106,58 @@ Arrays.TestCase.settings = settings(
     max_examples=4 * settings().max_examples, stateful_step_count=14
 )
 test_arrays = Arrays.TestCase
+
+
+@pytest.mark.parametrize("like", [np.zeros_like, np.ones_like, np.empty_like])
+def test_a_new_array_lies_in_memory_as_its_model_does(like):
+    def f(x):
+        weights = like(x.T)
+        weights[...] = 1
+        weights.ravel()[0] = 5  # a copy
+        return np.sum(weights * x.T)
+
+    assert_allclose(cg.grad(f)(START), 1)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        "np.einsum('ii->i', a)", "np.einsum('ij->ji', a)", "np.diag(a)", "np.linalg.diagonal(a)", "np.linalg.matrix_power(a, 1)",
+        "np.linalg.matrix_transpose(a)", "np.meshgrid(a[0], a[1], copy=False)[0]", "np.broadcast_arrays(a[0], a)[0]", "a.view(float)",
+        "np.split(a, 3)[1]", "np.rot90(a)", "np.lib.stride_tricks.sliding_window_view(a, 2, 0)", "np.atleast_1d(a, a[0])[1]", "cg.identity(a)",
+    ],
+)  # fmt: skip
+def test_a_rarer_view_sees_a_later_write(view):
+    scope = {"np": np, "cg": cg, "__name__": "__main__"}
+    exec(
+        f"def f(x):\n a = 2 * x\n v = {view}\n a[1:] *= x[0]\n a[0, 0] = 9\n return np.sum(v**2)",
+        scope,
+    )
+    f, x, direction = scope["f"], START[:, :3], np.cos(START[:, 1:])
+    close(np.sum(cg.grad(f)(x) * direction), difference(f, [x], [direction]))
+
+
+def changed_afterwards(f, *args):
+    result = f(*args)
+    for x in args:
+        x[...] = x + 1
+    return result
+
+
+def written_through_a_reshape(f, *args):
+    result = np.asarray(f(*args))
+    if result.size and result.dtype.kind == "f":
+        result.reshape(-1)[0] += 1
+    return result
+
+
+@pytest.mark.parametrize("case", sampled(CASES), ids=lambda case: case.name)
+def test_every_function_gives_a_view_where_numpys_does(case, rng):
+    f = getattr(case.f, "as_it_is", case.f)
+    is_numpys = case.reference in (f, case.f)
+    for shapes, order in itertools.product(case.all_shapes if is_numpys else (), "CF"):
+        args = [np.array(x, order=order) for x in case.arguments(rng, shapes)]
+        uses = [changed_afterwards, written_through_a_reshape]
+        for use in uses[: 1 + np.asarray(f(*args)).flags.writeable] if all(shapes) else ():
+            ours = as_written(partial(use, f))(*map(cg.Value, args))
+            close(data_of(ours), use(f, *[x.copy("K") for x in args]), 1e-10)

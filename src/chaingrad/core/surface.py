@@ -120,7 +120,7 @@ class Surface(StandIn):
         return records.negative(self)  # type: ignore[no-any-return]
 
     def __pos__(self) -> Self:
-        return self.copy() if self.shape else self
+        return self._call(np.copy, (self,), {}) if self.shape else self
 
     def __eq__(self, other: object) -> Any:
         return records.equal(self, other) if _is_numeric(other) else NotImplemented

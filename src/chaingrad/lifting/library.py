@@ -16,27 +16,15 @@ from chaingrad.core.dispatch import Function, dispatch, implementation_of, on_pl
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
 from chaingrad.core.record import Record, StandIn
-from chaingrad.lifting import callbacks, writers
+from chaingrad.lifting import callbacks, views, writers
 from chaingrad.lifting import writable as arrays
 from chaingrad.lifting.origins import module_of, package_of
 from chaingrad.lifting.refusals import blame
 from chaingrad.lifting.store import Store, root_of
 from chaingrad.nests import Nest
 from chaingrad.ops.composing import holds_stand_ins, tensor
-from chaingrad.ops.elementwise import in_c_order
 
 _PLAIN = {int, float, bool, str, slice, type(None), type(...), np.float64, np.int64, np.bool_}
-# These may return a view of their first argument. Those of the second kind depend on its layout.
-_VIEWS = {
-    np.transpose, np.swapaxes, np.moveaxis, np.matrix_transpose, np.squeeze, np.expand_dims,
-    np.flip, np.fliplr, np.flipud, np.diagonal, np.broadcast_to, np.atleast_1d, np.atleast_2d,
-    np.reshape, np.ravel, np.real,
-}  # fmt: skip
-_OTHER_VIEWS = {
-    np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit, np.rot90, np.rollaxis,
-    np.atleast_3d, np.lib.stride_tricks.sliding_window_view,
-}  # fmt: skip
-_AS_ARRAY = {np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray}
 # What is left in unused memory could be NaN, and would differ from run to run.
 _FILLED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 _ITERATING = {math.fsum, math.prod, np.fromiter}
@@ -108,7 +96,7 @@ def call(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
     if (
         args
         and type(args[0]) is arrays.Writable
-        and (view := _view(known, args, kwargs)) is not None
+        and (view := views.known_view(known, args, kwargs)) is not None
     ):
         return view
     if special := callbacks.WITH_CALLBACKS.get(known) or writers.writer_for(known, args, kwargs):
@@ -116,13 +104,14 @@ def call(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
     if known in _ITERATING:
         args = [list(args[0]), *args[1:]]
     seen: list[Any] = []
+    given = args, kwargs
     args, kwargs = [down(x, seen) for x in args], {k: down(x, seen) for k, x in kwargs.items()}
     followed = [x for x in seen if type(x) is not arrays.Writable or isinstance(x.value(), Node)]
     held = any(x.store.held if type(x) is arrays.Writable else x.ndim for x in followed)
     run = MODE.get().run
     refusal = run and run.refusal
     if followed and (routed := covered(known, args)):
-        result = dispatch(*routed, kwargs)
+        result = views.as_numpy_gives(dispatch(*routed, kwargs), function, *given, seen)
     elif followed and module_of(function).startswith("numpy.testing"):  # these return nothing
         result = on_plain_data(function, args, kwargs, "An assertion")
     else:
@@ -131,25 +120,12 @@ def call(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
         except Exception as error:
             blame(function, error, run.refusal if run and run.refusal is not refusal else None)
             raise
-    if isinstance(result, Node):
-        if known in _AS_ARRAY or known is np.array:  # even with no axes, that is an array
-            return arrays.Writable(Store(result, held=held))
-        if result.ndim > 1 and not isinstance(function, np.ufunc) and known is not np.copy:
-            result = in_c_order(result)
+        for x in seen if followed and isinstance(result, Node) else ():
+            if type(x) is arrays.Writable and x.last_read() is result:
+                return x
+    if isinstance(result, Node) and (known in views.AS_ARRAY or known is np.array):
+        return arrays.Writable(Store(result, held=held))  # even with no axes, that is an array
     return up(result, held, seen)
-
-
-def _view(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """The result, if `function` is one that may give its first argument or a view of it."""
-    if function not in _VIEWS and function not in _OTHER_VIEWS and function not in _AS_ARRAY:
-        return None
-    array, rest, options = args[0], down(list(args[1:])), down(kwargs)
-    if function in _AS_ARRAY:
-        return array if _is_already(array, function, *rest, **options) else None
-    if rest and function in _SEVERAL:
-        return tuple([call(function, (x,), {}) for x in args])
-    on_values = function in _VIEWS and str not in map(type, (*rest, *options.values()))
-    return array.moved(lambda x: function(x, *rest, **options), on_values)
 
 
 def covered(function: Any, args: list[Any]) -> tuple[Any, tuple[Any, ...]] | None:
@@ -165,17 +141,6 @@ def covered(function: Any, args: list[Any]) -> tuple[Any, tuple[Any, ...]] | Non
     if function not in _TAKING_SEQUENCES and package_of(function) != "scipy":
         args = [tensor(x) if type(x) in (list, tuple) and holds_stand_ins(x) else x for x in args]
     return function, tuple(args)
-
-
-_SEVERAL = (np.atleast_1d, np.atleast_2d, np.atleast_3d)
-
-
-def _is_already(
-    array: arrays.Writable, function: Any, dtype: Any = None, order: Any = None, **options: Any
-) -> bool:
-    order = {np.ascontiguousarray: "C", np.asfortranarray: "F"}.get(function, order)
-    in_order = order not in ("C", "F") or array.view.flags[order]
-    return in_order and not options.get("copy") and (dtype is None or array.dtype == dtype)
 
 
 def foreign(x: Any) -> Any:

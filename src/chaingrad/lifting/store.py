@@ -82,8 +82,8 @@ class Store:
         return self._flattened(source >> _SHIFT)[source & _OFFSET] if piece.ndim else piece
 
     def read(self, places: Array) -> Tensor:
-        if places.ndim > 1 and places.flags.f_contiguous and not places.flags.c_contiguous:
-            return self.read(places.T).T
+        if places.ndim > 1 and (axes := axes_by_stride(places)):
+            return self.read(places.transpose(axes)).transpose(np.argsort(axes))
         if not places.size:
             return np.zeros(places.shape, self.dtype)
         if self._sources is None:
@@ -154,6 +154,22 @@ class Store:
         if len(distinct) == sources.size and (order[1:] > order[:-1]).all():
             return joined if sources.ndim == 1 else joined.reshape(sources.shape)
         return joined[order.reshape(sources.shape)]
+
+
+def axes_by_stride(array: Array) -> list[int]:
+    """From the slowest in memory to the quickest; none if they are in that order, which is C's."""
+    if array.flags.c_contiguous:
+        return []
+    moving = [i for i in range(array.ndim) if array.shape[i] > 1 and array.strides[i]]
+    ordered = iter(sorted(moving, key=lambda axis: -abs(array.strides[axis])))
+    axes = [next(ordered) if axis in moving else axis for axis in range(array.ndim)]
+    return axes if axes != sorted(axes) else []
+
+
+def laid_out_like(x: Tensor, array: Array) -> Tensor:
+    if x.ndim < 2 or not (axes := axes_by_stride(array)):
+        return in_c_order(x)
+    return in_c_order(x.transpose(axes)).transpose(np.argsort(axes))
 
 
 def _places_like(data: Data) -> Array:

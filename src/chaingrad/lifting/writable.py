@@ -18,10 +18,10 @@ from chaingrad.core.indexing import Key, index
 from chaingrad.core.modes import MODE, switched
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
-from chaingrad.core.record import Record, StandIn
+from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.scopes import in_a_module
 from chaingrad.core.surface import Surface
-from chaingrad.lifting import library
+from chaingrad.lifting import library, views
 from chaingrad.lifting.store import Store, rebased, root_of
 from chaingrad.ops.composing import holds_stand_ins, tensor
 from chaingrad.ops.selection import at_set
@@ -41,7 +41,7 @@ def _in_place(operation: Callable[[Any, Any], Any], native: Callable[[Any, Any],
         store, given = self.store, library.down(other)
         if store.whole is None and not holds_stand_ins(given):
             store.own()
-            native(self.view, given)
+            native(self.window, given)
             return self
         result = operation(self, other)
         if store.held and in_a_module():  # where these are Values, which rebind
@@ -54,7 +54,7 @@ def _in_place(operation: Callable[[Any, Any], Any], native: Callable[[Any, Any],
         if not store.held:
             return self
         store.turn += 1
-        return Writable(store, self.view, self.how, self.key)
+        return Writable(store, self.window, self.how, self.key)
 
     return update
 
@@ -78,7 +78,7 @@ class Writable(Surface):
         self._version, self._turn = -1, store.turn
 
     @property
-    def view(self) -> Array:
+    def window(self) -> Array:
         """Its part of the store's memory."""
         if self._memory is None:
             self._view = self._memory = self.store.places()
@@ -95,7 +95,7 @@ class Writable(Surface):
 
     @shape.setter
     def shape(self, shape: Shape) -> None:
-        self._view, self.how, self.key = self.view.view(), None, None
+        self._view, self.how, self.key = self.window.view(), None, None
         self._view.shape, self._version = shape, -1
 
     @property
@@ -106,7 +106,7 @@ class Writable(Surface):
         """What it holds now: a Value, or an array that the caller must not write to."""
         store = self.store
         if store.whole is None:
-            return self.view
+            return self.window
         if self._turn != store.turn:
             raise CannotFollow(_BOTH_READINGS)
         if self._version != store.version:
@@ -118,7 +118,7 @@ class Writable(Surface):
                     for step in self.how:
                         self._read = step(self._read)
                 else:
-                    self._read = store.read(self.view)
+                    self._read = store.read(self.window)
             self._version = store.version
         return self._read
 
@@ -132,12 +132,10 @@ class Writable(Surface):
         """What a function that only moves elements makes of it: a view wherever NumPy's is."""
         if self._turn != self.store.turn:
             raise CannotFollow(_BOTH_READINGS)
-        return self._holding(function(self.view), function if on_values else None)
+        return self._holding(function(self.window), function if on_values else None)
 
     def _holding(self, view: Any, how: Callable[[Any], Any] | None, key: Key = None) -> Any:
         store = self.store
-        if type(view) in (list, tuple):
-            return type(view)([self._holding(part, None) for part in view])
         if type(view) is not np.ndarray:
             return view if store.whole is None else store.read_one(view)
         if root_of(view) is root_of(store.memory):
@@ -159,7 +157,7 @@ class Writable(Surface):
                 return library.up(index(self.value(), key), store.held)
         if self._turn != store.turn:
             raise CannotFollow(_BOTH_READINGS)
-        view = self.view[key]
+        view = self.window[key]
         if type(view) is np.ndarray:
             return self._holding(view, operator.itemgetter(key), key if self.key is ... else None)
         if store.whole is None:
@@ -169,7 +167,7 @@ class Writable(Surface):
     def __setitem__(self, key: Key, value: Tensor) -> None:
         store = self.store
         if isinstance(value, Node) and store.whole is not None and type(key) in _INTEGERS:
-            place, data = self.view[key], data_of(value)
+            place, data = self.window[key], data_of(value)
             if type(place) is not np.ndarray and type(data) is store.dtype.type:
                 return store.write_one(place, value)
         self._turn = store.turn
@@ -191,11 +189,11 @@ class Writable(Surface):
             value = value if value.dtype == store.dtype else value.astype(store.dtype)
         if store.whole is None and not isinstance(value, Node):
             store.own()
-            self.view[key] = value
+            self.window[key] = value
             return
         store.follow()
         value = value if isinstance(value, Node) else np.array(value, store.dtype)[()]
-        places = self.view[key]
+        places = self.window[key]
         with _recording():
             if type(places) is not np.ndarray:
                 store.write_one(places, value.reshape(()) if value.ndim else value)
@@ -223,6 +221,9 @@ class Writable(Surface):
             operands.append(x)
         result = op(*operands, **settings)
         if isinstance(result, Node):
+            if result.ndim > 1 and op.kind is Kind.ELEMENTWISE and any(map(_is_broadcast, inputs)):
+                seen = [x for x in inputs if isinstance(x, Writable | Node)]
+                result = views.as_numpy_gives(result, op.forward, inputs, settings, seen)
             return Writable(Store(result, held=held)) if result.ndim else result
         return library.up(result, sources=inputs)
 
@@ -306,6 +307,16 @@ class Writable(Surface):
     def __class__(self) -> type:
         return np.ndarray if is_choosing_by_type(sys._getframe(1)) else Writable
 
+    def conj(self) -> Any:
+        return self
+
+    conjugate = conj
+
+    def view(self, dtype: Any = np.ndarray) -> Any:
+        if (dtype := library.down(dtype)) is np.ndarray or self.dtype == dtype:
+            return self[...]
+        raise CannotFollow("An array's bits cannot be viewed as another type. Use astype.")
+
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()
 
@@ -314,12 +325,12 @@ class Writable(Surface):
 
     def item(self, *place: Any) -> Any:
         element = self.flat[place[0] if place else 0] if len(place) < 2 else self[place]
-        self.view.item(*place)  # NumPy's own refusals
+        self.window.item(*place)  # NumPy's own refusals
         return element if isinstance(element, Node) else element.item()
 
     def tolist(self) -> Any:
         if self.store.whole is None or not self.ndim:
-            return self.item() if not self.ndim else self.view.tolist()
+            return self.item() if not self.ndim else self.window.tolist()
         return [x.tolist() if type(x) is Writable or not isinstance(x, Node) else x for x in self]
 
     def fill(self, value: Tensor) -> None:
@@ -340,14 +351,10 @@ class Writable(Surface):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name in ("conj", "conjugate"):
-            return self.copy
         if not hasattr(np.ndarray, name):  # a Value's own
             return getattr(self.value(), name)
         if not callable(getattr(np.ndarray, name)):
-            return getattr(np.empty_like(self.view, self.dtype), name)
-        if name == "view":
-            return lambda: self[...]
+            return getattr(np.empty_like(self.window, self.dtype), name)
         function = getattr(np, name, None) or getattr(np.ndarray, name)
         return lambda *args, **kwargs: library.call(function, (self, *args), kwargs)
 
@@ -359,6 +366,11 @@ class Writable(Surface):
 
     def __str__(self) -> str:
         return format(self)
+
+
+def _is_broadcast(x: Tensor) -> bool:
+    """NumPy gives such an array no say in a result's layout, but its Value would have one."""
+    return type(x) is Writable and x.key is None and 0 in x.window.strides
 
 
 class Flat:

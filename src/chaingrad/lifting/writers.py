@@ -89,17 +89,33 @@ def _at(ufunc: np.ufunc, target: arrays.Writable, key: Key, *values: Tensor) -> 
     key, plain = library.down(key), library.down(list(values))
     if target.store.whole is None and not holds_stand_ins([key, plain]):
         target.store.own()
-        return ufunc.at(target.view, key, *plain)
+        return ufunc.at(target.window, key, *plain)
     if ufunc not in (np.add, np.subtract):
-        raise CannotFollow(
-            f"np.{ufunc.__name__}.at is not covered. np.add.at and np.subtract.at are."
-        )
+        return _in_turns(ufunc, target, key, *values)
     change = library.call(np.array, values, {}) * (1 if ufunc is np.add else -1)
     if holds_stand_ins(key):
         return target.assign(..., target.at[key].add(change))
     # Only the elements named are read and written, each once.
     target.store.follow()
-    places = np.asarray(target.view[key])
+    places = np.asarray(target.window[key])
     distinct, turns = np.unique(places.ravel(), return_inverse=True)
     touched = arrays.Writable(target.store, distinct, None, None)
     return touched.assign(..., touched.at[turns.reshape(places.shape)].add(change))
+
+
+def _in_turns(ufunc: np.ufunc, target: arrays.Writable, key: Key, *values: Tensor) -> None:
+    """Each turn takes the first of the mentions that an element has left."""
+    if holds_stand_ins(key):
+        raise CannotFollow(f"np.{ufunc.__name__}.at cannot be traced with indices that may change.")
+    target.store.follow()
+    places = np.asarray(target.window[key])
+    operands = [
+        np.broadcast_to(library.call(np.array, (x,), {}), places.shape).ravel() for x in values
+    ]
+    order = np.argsort(places := places.ravel(), kind="stable")
+    turns = np.arange(places.size) - np.searchsorted(places[order], places[order])
+    for taken in np.split(
+        order[np.argsort(turns, kind="stable")], np.cumsum(np.bincount(turns))[:-1]
+    ):
+        touched = arrays.Writable(target.store, places[taken], None, None)
+        touched.assign(..., ufunc(touched, *[x[taken] for x in operands]))

@@ -181,4 +181,4 @@ class Flatten(Module):
         x = layer_input(x, "Flatten")
         if not x.ndim:
             raise ValueError("Flatten expects a batch of samples, but x is one number.")
-        return reshape(x, shape=(x.shape[0], math.prod(x.shape[1:])))
+        return x.reshape(x.shape[0], math.prod(x.shape[1:]))

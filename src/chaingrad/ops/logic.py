@@ -9,6 +9,8 @@ from numpy.typing import DTypeLike
 from chaingrad.core import arithmetic
 from chaingrad.core.arrays import Axis, ShapeLike, Tensor
 from chaingrad.core.dispatch import TABLE, each_stand_in, implements, name_of, on_plain_data
+from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.structure import broadcast, reshape, total
 from chaingrad.ops.composing import axes_of, flat_or_along, kernel, on_axis, tensor
@@ -101,12 +103,14 @@ def _filled_like(function: Callable[..., Any]) -> Callable[..., Any]:
     def like(
         a: Tensor, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None
     ) -> Tensor:
-        return function(a.shape if shape is None else shape, a.dtype if dtype is None else dtype)
+        # A Value's own array also tells how to lie in memory.
+        model = data_of(a) if isinstance(a, Node) else np.empty(a.shape, a.dtype)
+        return function(model, dtype, shape=shape)
 
     return like
 
 
-TABLE[np.zeros_like], TABLE[np.ones_like] = _filled_like(np.zeros), _filled_like(np.ones)
+TABLE[np.zeros_like], TABLE[np.ones_like] = map(_filled_like, (np.zeros_like, np.ones_like))
 TABLE[np.empty_like] = TABLE[np.zeros_like]
 
 

@@ -164,7 +164,8 @@ class Distribution:
             ) & (x == x)
             x = safeguard(beyond, 1, x)
         result = formula(x, *own) - np.log(scale) if is_density else formula(x, *own)
-        return result if beyond is False else safeguard(beyond, outside, result)
+        result = result if beyond is False else safeguard(beyond, outside, result)
+        return np.copy(result, "C") if result.ndim > 1 else result  # as SciPy's lies in memory
 
     def logpdf(self, x: Tensor) -> Tensor:
         return self._at(self._family.log_density, x, -np.inf, is_density=True)
