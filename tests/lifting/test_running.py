@@ -1,5 +1,6 @@
 """When a twin is used, and what it leaves alone."""
 
+import collections.abc
 import functools
 import math
 import subprocess
@@ -243,3 +244,26 @@ def test_filling_takes_memory_in_proportion(row):
     assert peak_memory(lambda: cg.grad(f)(0.5, 1200)) < 5 * peak_memory(
         lambda: cg.grad(f)(0.5, 300)
     )
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "getattr(x, 'flags', None) is not None", "x.__class__.__name__ == 'ndarray'", "not isinstance(x[0], abc.Iterable)",
+        "not isinstance(x[0], (abc.Sized, list | abc.Iterable))", "isinstance(x[0], str | cg.Value | None) or type(x) is np.ndarray",
+        "x[1:].base is not None and x.copy().base is None", "not x[::2].flags.c_contiguous", "x[::2].strides == (16,)",
+    ],
+)  # fmt: skip
+def test_what_holds_of_an_array_holds_of_its_stand_in(test):
+    scope = {"np": np, "cg": cg, "abc": collections.abc, "__name__": "__main__"}
+    f = eval(f"lambda x: x[0] * (2 if {test} else 3)", scope)
+    assert cg.grad(f)(np.ones(3))[0] == f(np.ones(3)) == 2
+
+
+def test_a_view_with_no_axes_is_still_a_view():
+    def f(state):
+        position = state[..., 0]
+        position += state[..., 1]
+        return state @ state
+
+    assert cg.grad(f)(np.array([1.0, 2.0])).tolist() == [6, 10]

@@ -3,6 +3,7 @@
 import array
 import ctypes
 import itertools
+import math
 import operator
 import os
 import threading
@@ -268,3 +269,25 @@ def test_large_temporaries_are_freed():
     x = np.ones(100_000)
     program = cg.trace(f, x)
     assert peak_memory(lambda: program(x)) < 4 * x.nbytes
+
+
+def with_jitter(x):
+    try:
+        return np.linalg.cholesky(np.diag(x)).sum()
+    except np.linalg.LinAlgError:
+        return np.linalg.cholesky(np.diag(x + 2)).sum()
+
+
+def with_a_floor(x):
+    try:
+        return math.log(x[0])
+    except ValueError:
+        return x[1]
+
+
+@pytest.mark.parametrize("f", [with_jitter, with_a_floor])
+def test_catching_an_error_is_a_branch(f):
+    with pytest.raises(TypeError, match=r"Catching \w+Error.* is a branch on a value"):
+        cg.trace(f, np.array([-1.0, 2.0]))
+    for rows in ([[-1.0, 2.0], [4.0, 9.0]], [[4.0, 9.0], [-1.0, 2.0]]):
+        np.testing.assert_allclose(cg.vmap(f)(rows), list(map(f, np.array(rows))))

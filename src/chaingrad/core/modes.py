@@ -37,6 +37,9 @@ class Watcher:
     def reading(self, node: Node, how: str) -> None:
         """A node's numbers are about to leave the graph."""
 
+    def failed(self, error: Exception) -> None:
+        """A step raised because of its numbers. The function may catch that, and so branch."""
+
 
 class Mode(NamedTuple):
     recording: bool = True

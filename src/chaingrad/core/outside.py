@@ -21,6 +21,7 @@ from chaingrad.core.following import (
     is_type_test_by_user,
     run_of,
 )
+from chaingrad.core.indexing import items_of, part
 from chaingrad.core.modes import MODE, Mode
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
@@ -34,13 +35,20 @@ _IN_A_TWIN = (
 )
 
 
+def _is_an_array(x: Node) -> bool:
+    """Whether NumPy would have had one here. `a[..., 0]` is a view even if it has no axes."""
+    if x.ndim or x.op is not part:
+        return bool(x.ndim)
+    return any(item is ... for item in items_of(x.settings.get("key")))
+
+
 def _in_place(operation: Callable[[Tensor, Tensor], Tensor]) -> Method:
     """`v op= x` updates a parameter under no_grad, and otherwise rebinds `v`."""
 
     def update(self: Any, other: Tensor) -> Tensor:
         result = operation(self, other)
         if not self.is_state:
-            if self.ndim and (run := run_of([self])) and not in_a_module():
+            if _is_an_array(self) and (run := run_of([self])) and not in_a_module():
                 if run.translation is None:  # NumPy would change the array for all who hold it
                     raise cannot_follow(self, "A Value cannot be changed in place.")
                 run.rebound.append((self, result))

@@ -134,7 +134,7 @@ class _Call:
             tape = without_dropped_run(lambda: Tape(record, examples))
             if not (tape.writes or tape.missed_steps or reads.has_drawn() or reads.changed()):
                 return self._handed_out(self._replayed(tape)), trees[-1]
-        except TypeError:  # it branches, or does what a tape cannot; a mistake will recur
+        except Exception:  # it branches, or would catch this; a mistake will recur
             if not self.count:
                 raise
         reads.undo()

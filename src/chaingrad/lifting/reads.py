@@ -36,6 +36,7 @@ from chaingrad.core.following import CannotFollow
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of, identical
 from chaingrad.core.record import StandIn
+from chaingrad.core.value import Value
 from chaingrad.files import PathLike
 from chaingrad.lifting.copying import codes, contents_of, mentions_builtin, names_in
 from chaingrad.lifting.opening import contents, may_open
@@ -45,6 +46,8 @@ from chaingrad.nests import is_module
 # Code that mentions one of these may read any attribute.
 _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "replace", "copy", "deepcopy"}
 _ABOUT_TYPES = frozenset({"type", "hasattr"})  # a Value cannot tell that these were called on it
+_TRYING = ("getattr", "AttributeError")  # nor that these found it to lack what an array has
+_ONLY_ON_ARRAYS = {name for name in dir(np.ndarray) if not hasattr(Value, name)}
 _MAKERS = ("__new__", "__init__", "__post_init__")
 _CONTAINERS = (list, dict, set, collections.deque)
 _BUFFERS = (
@@ -271,12 +274,13 @@ class Reads:
             return
         self._own_names |= names
         self._writes |= any(map(_writes, codes(f.__code__)))
-        self.asks_for_types |= mentions_builtin(f.__code__, _ABOUT_TYPES)
+        texts = {c for code in codes(f.__code__) for c in code.co_consts if type(c) is str}
+        self.asks_for_types |= mentions_builtin(f.__code__, _ABOUT_TYPES) or (
+            not names.isdisjoint(_TRYING) and not _ONLY_ON_ARRAYS.isdisjoint(names | texts)
+        )
         self._makes_generators |= not names.isdisjoint(_GENERATORS)
         self._reflects |= not names.isdisjoint(_REFLECTION)
-        self._names.update(
-            c for code in codes(f.__code__) for c in code.co_consts if type(c) is str
-        )
+        self._names |= texts
         self._unvisited += [f.__defaults__, f.__kwdefaults__]
         self._owners.append((f, set(vars(f))))
         for name in names:

@@ -7,6 +7,7 @@ too, and arrays are writable copies. Line numbers stay true, and nothing global 
 import abc
 import builtins
 import functools
+import typing
 from collections.abc import Callable
 from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -204,10 +205,18 @@ def _example(x: Any) -> Any:
 
 
 def _isinstance(x: Any, kinds: Any) -> bool:
-    kinds = down(kinds)
-    return isinstance(_example(x), kinds) or isinstance(
-        x.value() if type(x) is Writable else x, kinds
-    )
+    """To a test for chaingrad's own classes, a Value is one. To any other, it is NumPy's."""
+    kinds, value = down(kinds), x.value() if type(x) is Writable else x
+    if isinstance(_example(x), kinds):
+        return True
+    if not isinstance(value, Node):
+        return isinstance(value, kinds)
+    return any(kind in type(value).__mro__ for kind in _each_kind(kinds))
+
+
+def _each_kind(kinds: Any) -> list[object]:
+    inner = kinds if type(kinds) is tuple else typing.get_args(kinds)
+    return [kind for each in inner for kind in _each_kind(each)] or [kinds]
 
 
 class _Type(Foreign):

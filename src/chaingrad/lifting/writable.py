@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from chaingrad.core.arrays import Array, Data, DType, Settings, Shape, Tensor
 from chaingrad.core.dispatch import Function
-from chaingrad.core.following import CannotFollow, is_choosing_by_type
+from chaingrad.core.following import CannotFollow, is_choosing_by_type, is_type_test_by_user
 from chaingrad.core.indexing import Key, index
 from chaingrad.core.modes import MODE, switched
 from chaingrad.core.node import Node
@@ -305,7 +305,23 @@ class Writable(Surface):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return np.ndarray if is_choosing_by_type(sys._getframe(1)) else Writable
+        frame = sys._getframe(1)
+        return np.ndarray if is_choosing_by_type(frame) or is_type_test_by_user(frame) else Writable
+
+    @property
+    def base(self) -> Writable | None:
+        return None if self.key is ... and self.how == () else Writable(self.store)
+
+    @property
+    def strides(self) -> Shape:
+        return tuple([n // self.window.itemsize * self.itemsize for n in self.window.strides])
+
+    @property
+    def flags(self) -> Any:
+        return self.window.view().flags  # so that setting one locks nothing
+
+    def setflags(self, *args: Any, **kwargs: Any) -> None:
+        """A lock changes nothing in code that keeps to it."""
 
     def conj(self) -> Any:
         return self
@@ -355,7 +371,8 @@ class Writable(Surface):
             return getattr(self.value(), name)
         if not callable(getattr(np.ndarray, name)):
             return getattr(np.empty_like(self.window, self.dtype), name)
-        function = getattr(np, name, None) or getattr(np.ndarray, name)
+        if (function := getattr(np, name, None)) is None:
+            return getattr(self._plain(f".{name}()", "Keep to arrays."), name)
         return lambda *args, **kwargs: library.call(function, (self, *args), kwargs)
 
     def __repr__(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from chaingrad.core.arrays import Tensor
 from chaingrad.core.dispatch import TABLE, implements
+from chaingrad.core.modes import MODE
 from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.value import Value
@@ -31,7 +32,12 @@ def _like_math(function: Callable[..., float], on_values: Callable[..., Tensor])
     def implementation(*args: Any) -> Tensor:
         numbers = list(map(as_float, args))
         if not holds_stand_ins(data := list(map(data_of, numbers))):
-            function(*data)  # which raises outside its domain, where NumPy gives NaN
+            try:
+                function(*data)  # which raises outside its domain, where NumPy gives NaN
+            except (ArithmeticError, ValueError) as error:
+                for watcher in MODE.get().watchers:
+                    watcher.failed(error)
+                raise
         return on_values(*numbers)
 
     TABLE[function] = implementation

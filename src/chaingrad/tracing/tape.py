@@ -23,7 +23,7 @@ from chaingrad.core.arrays import (
 )
 from chaingrad.core.backward import Gradients, Steps, propagate
 from chaingrad.core.expansion import primitives_of, unwrapped
-from chaingrad.core.following import cannot_follow
+from chaingrad.core.following import CannotFollow, cannot_follow
 from chaingrad.core.guard import Flow, without_zeros
 from chaingrad.core.indexing import scatter
 from chaingrad.core.modes import MODE, Mode, Watcher, in_mode
@@ -115,11 +115,17 @@ class Tape(Watcher):
         self.gradient_of: Gradients = {}
         self._assigned: dict[Node, Data] = {}  # with what they held before
         self._in_backward_pass: list[int] = []  # threads
+        self._caught: Exception | None = None
         self._lock = threading.Lock()
         self.began = next_order()
         try:
             with in_mode(self._mode()), np.errstate(all="ignore"):
                 results = f(*map(self._input, arguments))
+            if self._caught is not None:
+                raise CannotFollow(
+                    f"Catching {self._caught!r} is a branch on a value, and cannot be traced: the "
+                    "program would keep this one run's way. Use np.where(condition, a, b)."
+                ) from self._caught
             self.outputs = list(map(self._operand, results))
         finally:
             self.open = False
@@ -191,6 +197,9 @@ class Tape(Watcher):
         advice = _ADVICE.get(how, "Keep to the NumPy that chaingrad covers, or return the value.")
         message = f"{how} cannot be traced: the program would keep this one run's value. {advice}"
         raise cannot_follow(node, message)
+
+    def failed(self, error: Exception) -> None:
+        self._caught = error
 
     # What other rooms ask of a tape that is recording
 

@@ -15,6 +15,7 @@ from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.value import Value
+from chaingrad.ops.composing import Check
 
 if TYPE_CHECKING:
     from chaingrad.tracing.tape import Step, Tape
@@ -75,6 +76,16 @@ class Traced(Value):
         if not self._is_watched(MODE.get().watchers):
             with watching(self.tape):
                 return self._apply(op, inputs, settings)
+        try:
+            return self._recorded(op, inputs, settings)
+        except (ArithmeticError, IndexError, ValueError) as error:
+            is_by_index = op.kind in (Kind.GATHER, Kind.SCATTER) and isinstance(error, IndexError)
+            is_numerical = isinstance(error, ArithmeticError | np.linalg.LinAlgError)
+            if is_by_index or is_numerical or op.kind is Kind.OPAQUE or isinstance(op, Check):
+                self.tape.failed(error)
+            raise
+
+    def _recorded(self, op: Record, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
         if op.kind is Kind.GATHER and any(_is_mask(x) for x in inputs[1:]):
             raise TypeError(
                 "trace cannot record x[mask]: its shape depends on the data. "
