@@ -1,5 +1,6 @@
 """Nothing that a user does later can change a gradient, and nothing that we do changes their data."""
 
+import itertools
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -116,3 +117,27 @@ def test_the_short_cut_for_scalars_changes_only_speed():
         return a.grad, b.grad, middle.grad
 
     assert gradients(lambda y: y.backward()) == gradients(Value.backward)
+
+
+@pytest.mark.parametrize("needs_guard", [False, True])
+def test_no_two_gradients_share_memory(needs_guard):
+    def loss(a, b, c):
+        middle = a + b + c.T[0]
+        return np.sum(np.where(middle > 0, np.log(middle), 0)), middle
+
+    args = [np.array([1.0 - needs_guard, 2]), np.zeros(2), np.zeros((2, 1))]
+    values = list(map(Value, args))
+    with np.errstate(all="ignore"):
+        (result, middle), found = loss(*values), cg.grad(lambda *xs: loss(*xs)[0], (0, 1, 2))(*args)
+    result.backward()
+    for gradients in (found, [value.grad for value in (*values, middle)]):
+        assert all(g.flags.writeable and g.ravel()[1] == 0.5 for g in gradients)
+        assert not any(np.shares_memory(g, h) for g, h in itertools.combinations(gradients, 2))
+
+
+@pytest.mark.parametrize("f", [lambda x: x, lambda x: x + 1])
+def test_a_gradient_is_not_its_seeds_own_array(f):
+    seed, (_, pullback) = Value([3.0, 4.0]), cg.vjp(f, np.ones(2))
+    with cg.no_grad():
+        pullback(seed)[0][:] = 0
+    equal(seed.data, [3, 4])

@@ -6,7 +6,9 @@ import itertools
 import math
 import operator
 import os
+import random
 import threading
+import types
 import weakref
 from contextvars import ContextVar
 from types import MappingProxyType
@@ -94,6 +96,9 @@ def test_results_share_no_memory():
         (lambda x: x * np.random.default_rng().random(3), "two different recordings"),
         (lambda x: x + next(COUNTER), "two different recordings"),
         (lambda x: (x, next(COUNTER)), "two different recordings"),
+        (lambda x: x * (next(COUNTER) < 10**6), "two different recordings"),
+        (lambda x: x * (np.random.random() < 0.999999), "two different recordings"),
+        (lambda x: x * (random.random() < 0.999999), "two different recordings"),
     ],
 )  # fmt: skip
 def test_what_would_be_frozen_is_refused(f, words):
@@ -271,6 +276,31 @@ def test_large_temporaries_are_freed():
     assert peak_memory(lambda: program(x)) < 4 * x.nbytes
 
 
+@pytest.mark.parametrize(
+    ("counting", "count"),
+    [("global n; n += 1", "n"), ("box.n += 1", "box.n"), ("items[0] += 1", "items[0]"), ("table['n'] += 1", "table['n']"), ("box.n = box.n + 0.5", "box.n")],
+)  # fmt: skip
+def test_a_count_is_refused_only_if_the_function_goes_by_it(counting, count):
+    def defined(result):
+        scope = {"n": 0, "box": types.SimpleNamespace(n=0), "items": [0], "table": {"n": 0}}
+        exec(f"def f(x):\n {counting}\n return {result}", scope := scope | {"__name__": "__main__"})
+        return scope
+
+    assert cg.trace(defined("2 * x")["f"], 1.0)(3.0) == 6
+    scope = defined(f"x if {count} % 5 else 2 * x")
+    with pytest.raises(ValueError, match="keeps a counter"):
+        cg.trace(scope["f"], 1.0)
+    assert eval(count, scope) == 0
+
+
+def test_a_function_that_seeds_its_draws_repeats():
+    def f(x):
+        random.seed(0)
+        return x * random.random() + np.random.default_rng(0).random()
+
+    assert cg.trace(f, 1.0)(2.0) == f(2.0)
+
+
 def with_jitter(x):
     try:
         return np.linalg.cholesky(np.diag(x)).sum()
@@ -285,6 +315,7 @@ def with_a_floor(x):
         return x[1]
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("f", [with_jitter, with_a_floor])
 def test_catching_an_error_is_a_branch(f):
     with pytest.raises(TypeError, match=r"Catching \w+Error.* is a branch on a value"):

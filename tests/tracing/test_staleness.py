@@ -1,10 +1,12 @@
 """A program answers as its function would now, whatever changed and whichever thread works."""
 
+import collections
 import dataclasses
 import functools
-import itertools
+import io
 import os
 import sys
+import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -46,6 +48,7 @@ k, a, d, items = 2.0, np.full(3, 2.0), {"k": [2.0]}, [2.0]
 big, table, w = np.ones(5000), pd.DataFrame({"k": [2.0], "s": ["a"]}), cg.Value(2.0)
 slotted, child, space, layer = Slotted(), Child(), types.SimpleNamespace(k=2.0), nn.Dense(3, 3, seed=0)
 inner, change = closed()
+text, event = io.StringIO("a"), threading.Event()
 def helper(x): return k * x
 """
 CHANGES = [
@@ -59,6 +62,8 @@ CHANGES = [
     ("lambda x: getattr(space, chr(107)) * x", "space.k = 3.0"), ("functools.partial(np.multiply, a)", "a[0] = 3"),
     ("imports", "sys.modules['user_settings'].k = 3.0"), ("lambda x: layer(x)", "layer.activation = np.tanh"),
     ("layer", "layer.bias = cg.Value(np.ones(3))"), ("cg.grad(lambda x: np.sum(k * x))", "k = 3.0"),
+    ("lambda x: eval('space.k') * x", "space.k = 3.0"), ("lambda x: globals()['k'] * x", "k = 3.0"),
+    ("lambda x: len(text.getvalue()) * x", "text.write('abc')"), ("lambda x: (1 + event.is_set()) * x", "event.set()"),
     ("lambda x: x * len(layer.parameters())", "layer.bias.requires_grad = False"),
 ]  # fmt: skip
 
@@ -67,7 +72,9 @@ CHANGES = [
 def test_what_f_reads_is_never_stale(source, change, monkeypatch):
     monkeypatch.setitem(sys.modules, "user_settings", types.ModuleType("user_settings"))
     sys.modules["user_settings"].k = 2.0
-    scope = {module.__name__: module for module in (dataclasses, functools, sys, types)}
+    scope = {
+        module.__name__: module for module in (dataclasses, functools, io, sys, threading, types)
+    }
     exec(PRELUDE, scope := scope | {"np": np, "pd": pd, "cg": cg, "nn": nn, "__name__": "__main__"})
     f, x = eval(source, scope), np.array([1.0, 2.0, 4.0])
     program = cg.trace(f, x)
@@ -138,11 +145,12 @@ def test_an_argument_that_is_part_of_the_program_is_watched_too():
 
 
 def test_threads_may_take_their_turns_in_any_order():
-    orders = itertools.cycle([(0, 1, 2), (2, 0, 1), (1, 0, 2)])
+    order = collections.deque([0, 1, 2])
 
     def f(x):
+        order.rotate()
         with ThreadPoolExecutor(1) as pool:
-            parts = {i: pool.submit(lambda i: x[i] * np.sin(i * x).sum(), i) for i in next(orders)}
+            parts = {i: pool.submit(lambda i: x[i] * np.sin(i * x).sum(), i) for i in order}
         return sum(parts[i].result() for i in range(3))
 
     x = np.array([0.5, 2.5, 7.0])

@@ -158,7 +158,9 @@ class Linearization:
         if (in_graph and MODE.get().recording) or tape_of((*seeds, *seeds.values())):
             return _owned(self._on_values(steps, seeds))
         return _owned(
-            gradients(steps, seeds if is_plain else {y: data_of(g) for y, g in seeds.items()})
+            gradients(
+                steps, seeds if is_plain else {y: data_of(g).copy() for y, g in seeds.items()}
+            )
         )
 
     def _on_values(self, steps: Steps, seeds: Gradients) -> Gradients:

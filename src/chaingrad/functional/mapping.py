@@ -13,8 +13,8 @@ from chaingrad.core.record import StandIn
 from chaingrad.core.value import Value
 from chaingrad.functional.derivatives import named_like
 from chaingrad.functional.linearization import stack_scalars
-from chaingrad.lifting.reads import Reads
 from chaingrad.lifting.running import run_on_values, without_dropped_run
+from chaingrad.lifting.undoing import Before
 from chaingrad.nests import Tree, take_apart, with_keywords
 from chaingrad.ops.composing import tensor
 from chaingrad.tracing.batching import Batched, whole
@@ -127,13 +127,16 @@ class _Call:
 
         data = [np.asarray(data_of(x)) for x in self._mapped.values()]
         examples = [x[0].copy() if self.count else np.zeros(x.shape[1:], x.dtype) for x in data]
-        reads = Reads([self._f, *self._args], only_to_undo=True, of_data=False)
+        reads = Before([self._f, *self._args], of_data=False)
         if reads.has_iterator and self.count:
             return None
         try:
             tape = without_dropped_run(lambda: Tape(record, examples))
             if not (tape.writes or tape.missed_steps or reads.has_drawn() or reads.changed()):
-                return self._handed_out(self._replayed(tape)), trees[-1]
+                results = self._replayed(tape)
+                # Where `math` would have raised, a replay has a NaN.
+                if not (reads.may_catch and _has_nan(results)):
+                    return self._handed_out(results), trees[-1]
         except Exception:  # it branches, or would catch this; a mistake will recur
             if not self.count:
                 raise
@@ -157,8 +160,7 @@ class _Call:
         if not (outer and tape.leaves_elements_out()):
             with np.errstate(all="ignore") if tape.has_backward_pass else contextlib.nullcontext():
                 results = tape.replayed(inputs)
-            arrays = [data_of(x.whole if type(x) is Batched else x) for x in results]
-            if not tape.has_backward_pass or not any(has_nan(x) for x in arrays if is_float(x)):
+            if not tape.has_backward_pass or not _has_nan(results):
                 return results
         with np.errstate(all="ignore"):
             return tape.guarded().replayed(inputs)
@@ -171,6 +173,11 @@ class _Call:
                 results[i] = Batched(x.whole.copy()) if id(x.whole) in seen else x
                 seen.add(id(x.whole))
         return results
+
+
+def _has_nan(results: Sequence[Any]) -> bool:
+    arrays = [data_of(x.whole if type(x) is Batched else x) for x in results]
+    return any(has_nan(x) for x in arrays if is_float(x))
 
 
 def _stacked(column: Sequence[Any]) -> Any:

@@ -25,6 +25,7 @@ from chaingrad.functional.arguments import (
 from chaingrad.lifting.opening import paths_opened
 from chaingrad.lifting.reads import Reads
 from chaingrad.lifting.running import run_on, run_on_values, without_dropped_run
+from chaingrad.lifting.undoing import Before
 from chaingrad.nests import leaf_names, positional_names, take_apart, take_apart_each
 from chaingrad.tracing.runner import Runner
 from chaingrad.tracing.state import NeedsParameters
@@ -96,21 +97,22 @@ class Program:
         names = [self._names[i] for i in self._live]
         fixed = [leaf for leaf in self._examples if not is_live(leaf)]
         roots = [self._f, *fixed, *self._held.values(), *self._tree.modules()]
-        before = Reads(roots, only_to_undo=True, of_data=False)
+        before = Before(roots, of_data=False)
         recorded = partial(Tape, on_leaves, inputs, names, self._replaces_parameters)
         try:
             first = without_dropped_run(recorded).summary(known)
         except NeedsParameters:
             before.undo()
             raise
+        progress = before.progress()
         with paths_opened(before.may_open_files) as paths:
             tape = recorded()
-        if tape.summary(known) != first:
+        if tape.summary(known) != first or before.has_moved_on(progress):
             before.undo()
             raise ValueError(
-                "This function gave two different recordings: it draws its own random numbers, "
-                "or keeps a counter or other state. Pass whatever changes as an argument, or "
-                "keep it in a Value and assign to its .data."
+                "This function can give two different recordings: it draws its own random "
+                "numbers, or keeps a counter or other state. Pass whatever changes as an "
+                "argument, or keep it in a Value and assign to its .data."
             )
         reads = Reads(roots, tape.missed_steps)
         reads.watch_files(paths)

@@ -1,16 +1,16 @@
 """Copies of functions and objects in which some of the things that they refer to are others."""
 
 import copy
-import dis
 import functools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
+from collections.abc import Callable, Iterable, Mapping
+from types import CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from chaingrad.core.record import Record, StandIn
+from chaingrad.lifting.bytecode import mentions_builtin, names_in
 from chaingrad.lifting.origins import is_foundation
 from chaingrad.nests import is_module
 
@@ -146,35 +146,12 @@ def attributes(x: object) -> dict[str, Any]:
     return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
 
 
-def codes(code: CodeType) -> Iterator[CodeType]:
-    """`code`, and that of the functions and classes defined in it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from codes(constant)
-
-
-def names_in(f: FunctionType) -> set[str]:
-    return {name for code in codes(f.__code__) for name in code.co_names}
-
-
-@functools.lru_cache(4096)
-def mentions_builtin(code: CodeType, names: frozenset[str]) -> bool:
-    """An attribute of the same name, such as `model.eval`, does not count."""
-    return any(
-        step.opname == "LOAD_GLOBAL" and step.argval in names
-        for inner in codes(code)
-        if not names.isdisjoint(inner.co_names)
-        for step in dis.get_instructions(inner)
-    )
-
-
 def global_names(f: FunctionType) -> set[str]:
     if is_foundation(f):
         return set()
     if mentions_builtin(f.__code__, _BY_TEXT):
         return {name for name in f.__globals__ if not name.startswith("__")}
-    return names_in(f) & f.__globals__.keys()
+    return names_in(f.__code__) & f.__globals__.keys()
 
 
 def contents_of(cell: CellType) -> Any:

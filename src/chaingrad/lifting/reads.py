@@ -5,7 +5,6 @@ import collections
 import contextvars
 import copy
 import ctypes
-import dis
 import functools
 import gc
 import io
@@ -13,7 +12,6 @@ import itertools
 import operator
 import os
 import pickle
-import random
 import sys
 import threading
 import weakref
@@ -32,14 +30,14 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.following import CannotFollow
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of, identical
 from chaingrad.core.record import StandIn
 from chaingrad.core.value import Value
 from chaingrad.files import PathLike
-from chaingrad.lifting.copying import codes, contents_of, mentions_builtin, names_in
-from chaingrad.lifting.opening import contents, may_open
+from chaingrad.lifting.bytecode import mentions_builtin, names_in, texts_in, writes
+from chaingrad.lifting.copying import contents_of, global_names
+from chaingrad.lifting.opening import contents
 from chaingrad.lifting.origins import is_foundation, is_installed, is_own, package_of
 from chaingrad.nests import is_module
 
@@ -48,26 +46,21 @@ _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "replace", "c
 _ABOUT_TYPES = frozenset({"type", "hasattr"})  # a Value cannot tell that these were called on it
 _TRYING = ("getattr", "AttributeError")  # nor that these found it to lack what an array has
 _ONLY_ON_ARRAYS = {name for name in dir(np.ndarray) if not hasattr(Value, name)}
+_EVAL = frozenset({"eval", "exec"})
 _MAKERS = ("__new__", "__init__", "__post_init__")
-_CONTAINERS = (list, dict, set, collections.deque)
+CONTAINERS = (list, dict, set, collections.deque)
 _BUFFERS = (
     array.array, bytearray, memoryview, np.void,
     ctypes._SimpleCData, ctypes.Array, ctypes.Structure,  # noqa: SLF001
 )  # fmt: skip
-_STORES = (
-    "STORE_SUBSCR",
-    "STORE_SLICE",
-    "STORE_ATTR",
-    "STORE_GLOBAL",
-    "STORE_DEREF",
-    "DELETE_SUBSCR",
-)
-_CHANGING = {"at", "copyto", "fill", "fill_diagonal", "partition", "put", "shuffle", "sort"}
-_GENERATORS = {"default_rng", "RandomState", "Random", "SystemRandom", "Generator", "urandom"}
 _ENVIRONMENT = ("environ", "getenv")
-_MOST_COPIED = 1 << 18
 _THREADS = ("threading", "_thread", "concurrent", "multiprocessing", "joblib")
 _UNCHANGING = (int, float, complex, str, bytes, type(None), np.number, np.bool_, np.ufunc, np.dtype)
+_BY_METHOD: dict[type, Callable[[Any], object]] = {
+    io.StringIO: lambda x: x.closed or x.getvalue(),
+    io.BytesIO: lambda x: x.closed or x.getvalue(),
+    threading.Event: threading.Event.is_set,
+}
 _PARTS = {
     MethodType: ("__func__", "__self__"),
     BuiltinMethodType: ("__self__",),
@@ -87,26 +80,28 @@ class Reads:
     read them unseen, so where there are `threads` they count too.
     """
 
-    def __init__(
-        self,
-        roots: Iterable[object],
-        threads: bool = False,
-        only_to_undo: bool = False,
-        of_data: bool = True,
-    ) -> None:
+    _watches_libraries = True  # their settings and their objects' contents
+
+    def __init__(self, roots: Iterable[object], threads: bool = False) -> None:
+        self._remember(self._walk(roots, threads)[1])
+
+    def _walk(self, roots: Iterable[object], threads: bool = False) -> tuple[list[Any], list[Any]]:
+        """All that it finds, and the arrays and containers among that."""
         self._entries: list[tuple[Callable[[Any], Any], Any, Any]] = []  # read(key) gave this
         self._holders: list[Any] = []  # arrays and containers
         self._writers: dict[int, Callable[[Any], None]] = {}  # by entry
-        self._writes = self.asks_for_types = self._makes_generators = False
+        self._writes = self.asks_for_types = False
         self._seen: dict[int, object] = {}
         self._names: set[str] = set()
         self._own_names: set[str] = set()  # those that the user's code mentions
+        self._own_code: list[CodeType] = []
+        self._cell_names: dict[int, str] = {}
         self._classes: set[type] = set()
         self._shared: dict[type, set[str]] = {}
         self._owners: list[tuple[Any, set[str]]] = []  # with the attributes not yet followed
         self._threads, self._reflects = threads, False
         self._unvisited = list(roots)
-        self._package, self._only_to_undo = package_of(self._unvisited[0]), only_to_undo
+        self._package = package_of(self._unvisited[0])
         while self._unvisited:
             while self._unvisited:
                 self._visit(self._unvisited.pop())
@@ -123,58 +118,23 @@ class Reads:
                 self._entries.append((data_of, node, data_of(node)))
         if not self._own_names.isdisjoint(_ENVIRONMENT):
             self._watch_copy(dict, os.environ)
-        self.has_iterator = any(map(_is_used_up_by_reading, self._seen.values()))
-        self._generators: list[tuple[Any, functools.partial[None]]] = []  # and what rewinds each
-        if only_to_undo:
-            shared = sys.modules.get("numpy.random") if "random" in self._names else None
-            found = [(x, _rewinder(x)) for x in (*self._seen.values(), shared)]
-            self._generators = [(x, rewind) for x, rewind in found if rewind]
-        self._seen, self._owners = {}, []
-        holders, self._totals = self._holders if of_data or self._writes else [], []
-        if only_to_undo and not self._writes:  # a large data set is then not worth a copy
-            self._totals = [(x, _total(x)) for x in holders if _is_large(x)]
-            holders = [x for x in holders if not _is_large(x)]
+        seen, self._seen, self._owners = list(self._seen.values()), {}, []
+        return seen, self._holders
+
+    def _remember(self, holders: Iterable[Any]) -> None:
         self._contents = [
-            (x, _items(x) if isinstance(x, _CONTAINERS) else _copy(x)) for x in holders
+            (x, items_in(x) if isinstance(x, CONTAINERS) else _copy(x)) for x in holders
         ]
 
     def changed(self) -> bool:
         for read, key, seen in self._entries:
             if read(key) is not seen:
                 return True
-        return bool(self._contents) and not all(itertools.starmap(_is_as, self._contents))
-
-    @property
-    def may_open_files(self) -> bool:
-        return may_open(self._own_names)
+        return bool(self._contents) and not all(itertools.starmap(is_as, self._contents))
 
     def watch_files(self, paths: Iterable[PathLike]) -> None:
         for path in paths:
             self._watch_copy(contents, path)
-
-    def has_drawn(self) -> bool:
-        """Whether a random generator has moved on, or may have been made."""
-        return self._makes_generators or any(
-            pickle.dumps(rewind.args[-1]) != pickle.dumps(_rewinder(x).args[-1])  # type: ignore[union-attr]
-            for x, rewind in self._generators
-        )
-
-    def undo(self) -> None:
-        """Put back what has changed."""
-        if any(_total(x) != total for x, total in self._totals):
-            raise CannotFollow(
-                "This function changed a large array that is not its own, in a run that has to be "
-                "repeated. Have it work on a copy."
-            )
-        for i, write in self._writers.items():
-            read, key, seen = self._entries[i]
-            if read(key) is not seen:
-                write(seen)
-        for x, before in self._contents:
-            if not _is_as(x, before):
-                _put_back(x, before)
-        for _, rewind in self._generators:
-            rewind()
 
     def _watch_name(self, names: Any, name: str) -> None:
         if type(names) is dict:
@@ -220,7 +180,7 @@ class Reads:
         elif hasattr(type(x), "__array__") and is_foundation(type(x)):
             self._holders += [x] * (not isinstance(x, np.generic))
             self._unvisited += x.flat if type(x) is np.ndarray and x.dtype == object else ()
-        elif not (self._only_to_undo and is_installed(x) and not is_foundation(x)):
+        elif self._watches_libraries or is_foundation(x) or not is_installed(x):
             self._visit_object(x)
 
     def _visit_opaque(self, x: Any) -> bool:
@@ -238,8 +198,12 @@ class Reads:
                 self._watch(lambda name: getattr(x, name, None), name)
         elif kind is operator.attrgetter:
             self._names.update(".".join(x.__reduce__()[1]).split("."))
-        elif kind in (io.TextIOWrapper, io.BufferedReader) and not self._only_to_undo:
+        elif kind in (io.TextIOWrapper, io.BufferedReader) and self._watches_libraries:
             self.watch_files([x.name] if str(getattr(x, "mode", ""))[:1] == "r" else ())
+        elif kind in _BY_METHOD:
+            self._watch_copy(_BY_METHOD[kind], x)
+        elif hasattr(kind, "__dlpack__") and not is_foundation(kind) and self._watches_libraries:
+            self._watch_copy(pickle.dumps, x)  # another library's array
         elif issubclass(kind, _BUFFERS):
             self._watch_copy(bytes, x)
         else:
@@ -259,31 +223,32 @@ class Reads:
                 ]
 
     def _visit_function(self, f: FunctionType) -> None:
-        for cell in f.__closure__ or ():
+        for name, cell in zip(f.__code__.co_freevars, f.__closure__ or ()):
+            self._cell_names[id(cell)] = name
             self._writers[len(self._entries)] = functools.partial(setattr, cell, "cell_contents")
             self._watch(contents_of, cell)
-        names = names_in(f)
+        names = names_in(f.__code__)
         self._names |= names
         if is_foundation(f):
             return
         if not is_own(f, self._package):
             # Its settings and its helpers count, but not the rest of the world that it knows.
-            for name in () if self._only_to_undo else names & f.__globals__.keys():
+            for name in names & f.__globals__.keys() if self._watches_libraries else ():
                 if not isinstance(f.__globals__[name], type | ModuleType):
                     self._watch_name(f.__globals__, name)
             return
         self._own_names |= names
-        self._writes |= any(map(_writes, codes(f.__code__)))
-        texts = {c for code in codes(f.__code__) for c in code.co_consts if type(c) is str}
+        self._writes |= writes(f.__code__)
+        texts = texts_in(f.__code__)
         self.asks_for_types |= mentions_builtin(f.__code__, _ABOUT_TYPES) or (
             not names.isdisjoint(_TRYING) and not _ONLY_ON_ARRAYS.isdisjoint(names | texts)
         )
-        self._makes_generators |= not names.isdisjoint(_GENERATORS)
-        self._reflects |= not names.isdisjoint(_REFLECTION)
+        self._reflects |= not names.isdisjoint(_REFLECTION) or mentions_builtin(f.__code__, _EVAL)
         self._names |= texts
         self._unvisited += [f.__defaults__, f.__kwdefaults__]
         self._owners.append((f, set(vars(f))))
-        for name in names:
+        self._own_code.append(f.__code__)
+        for name in names | global_names(f):
             if name in f.__globals__:
                 self._watch_name(f.__globals__, name)
             else:  # it may be imported inside the function
@@ -292,8 +257,8 @@ class Reads:
     def _visit_object(self, x: Any) -> None:
         if isinstance(x, tuple | frozenset):
             self._unvisited += x
-        elif isinstance(x, _CONTAINERS):
-            self._unvisited += _items(x)
+        elif isinstance(x, CONTAINERS):
+            self._unvisited += items_in(x)
             self._holders.append(x)
         if type(x).__module__ != "builtins":
             self._visit_class(type(x))
@@ -333,73 +298,19 @@ def _attributes(x: Any) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def _items(container: Any) -> list[Any]:
+def items_in(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else [*container]
-
-
-def _is_used_up_by_reading(x: Any) -> bool:
-    if not hasattr(type(x), "__next__"):
-        return False
-    return not isinstance(x, io.IOBase) or getattr(x, "mode", None) in ("r", "rb")
 
 
 def _copy(x: Any) -> Any:
     return x.copy("K") if isinstance(x, np.ndarray) else copy.deepcopy(x)
 
 
-def _is_large(x: Any) -> bool:
-    return not isinstance(x, _CONTAINERS) and getattr(x, "size", 0) > _MOST_COPIED
-
-
-def _total(x: Any) -> int:
-    """A sum of an array's bits, to notice a change by."""
-    if not isinstance(x, np.ndarray) or x.dtype.kind not in "fiub" or x.itemsize > 8:
-        return 0
-    return int(x.view(f"u{x.itemsize}", np.ndarray).sum()) if x.flags.writeable else 0
-
-
-def _is_as(x: Any, before: Any) -> bool:
+def is_as(x: Any, before: Any) -> bool:
     if isinstance(x, np.ndarray):
         return x.shape == before.shape and identical(x, before)
-    if isinstance(x, _CONTAINERS):
-        return len(now := _items(x)) == len(before) and all(map(operator.is_, now, before))
+    if isinstance(x, CONTAINERS):
+        return len(now := items_in(x)) == len(before) and all(map(operator.is_, now, before))
     if hasattr(x, "equals"):
         return bool(before.equals(x))
-    return isinstance(x, StandIn) or _is_as(np.asarray(x), np.asarray(before))
-
-
-def _put_back(x: Any, before: Any) -> None:
-    if isinstance(x, np.ndarray):
-        x.shape = before.shape
-        x[...] = before
-    elif isinstance(x, _CONTAINERS):
-        x.clear()
-        half = len(before) // 2
-        refill: Any = x.update if isinstance(x, dict | set) else x.extend
-        refill(dict(zip(before[:half], before[half:])) if isinstance(x, dict) else before)
-
-
-def _rewinder(x: Any) -> functools.partial[None] | None:
-    """What takes a random generator, or a module of its functions, back to where it is now."""
-    if type(x) is random.Random or x is random:
-        return functools.partial(x.setstate, x.getstate())
-    if "numpy.random" not in sys.modules:  # NumPy loads it on first use, and slowly
-        return None
-    if isinstance(x, np.random.Generator):
-        return functools.partial(setattr, x.bit_generator, "state", x.bit_generator.state)
-    if x is np.random or isinstance(x, np.random.RandomState):
-        return functools.partial(x.set_state, x.get_state(legacy=False))
-    return None
-
-
-@functools.lru_cache(4096)
-def _writes(code: CodeType) -> bool:
-    """Whether it plainly changes something, so that even large arrays are worth a copy."""
-    return (
-        not _CHANGING.isdisjoint(code.co_names)
-        or any(type(constant) is tuple and "out" in constant for constant in code.co_consts)
-        or any(
-            step.opname in _STORES or (step.opname == "BINARY_OP" and step.argrepr.endswith("="))
-            for step in dis.get_instructions(code)
-        )
-    )
+    return isinstance(x, StandIn) or is_as(np.asarray(x), np.asarray(before))

@@ -15,7 +15,7 @@ from chaingrad.core.ownership import replace_data
 from chaingrad.core.sites import raised_by_library
 from chaingrad.lifting.copying import contents_of
 from chaingrad.lifting.origins import package_of
-from chaingrad.lifting.reads import Reads
+from chaingrad.lifting.undoing import Before
 from chaingrad.nests import take_apart
 
 _MOST_REMEMBERED = 4096
@@ -35,7 +35,7 @@ def run_on_values(
     key = tuple(map(id, code))
     twin, reads = _needs_twin.get(key, (None,))[0], None
     if twin is None and code:
-        reads = Reads([f, args, kwargs], only_to_undo=True)
+        reads = Before([f, args, kwargs])
         twin = reads.asks_for_types
     has_moved_on = False
     if not twin:
@@ -54,7 +54,7 @@ def run_on_values(
                     outer.assigned = run.assigned | outer.assigned
                 return result
             failure = run.refusal
-        watched = reads or Reads([f, args, kwargs], only_to_undo=True)
+        watched = reads or Before([f, args, kwargs])
         if watched.has_iterator:
             _refuse_iterator(run, failure)
         _undo(run, reads)
@@ -87,7 +87,7 @@ def _refuse_iterator(run: Run, failure: Exception) -> NoReturn:
     ) from failure
 
 
-def _undo(run: Run, reads: Reads | None) -> None:
+def _undo(run: Run, reads: Before | None) -> None:
     for leaf, data in run.assigned.items():
         replace_data(leaf, data)
     if reads is not None:
@@ -95,7 +95,7 @@ def _undo(run: Run, reads: Reads | None) -> None:
 
 
 def _has_effects(
-    f: Function, args: Any, kwargs: Any, given: Collection[Node], reads: Reads
+    f: Function, args: Any, kwargs: Any, given: Collection[Node], reads: Before
 ) -> bool:
     """Only a first call is watched, so for a later one, the run that was dropped is repeated."""
     run = Run()
