@@ -141,3 +141,11 @@ def test_a_gradient_is_not_its_seeds_own_array(f):
     with cg.no_grad():
         pullback(seed)[0][:] = 0
     equal(seed.data, [3, 4])
+
+
+def test_a_slices_ends_are_those_of_the_pass_that_ran():
+    v, start = Value([1.0, 2.0, 3.0]), np.array(0)
+    y = v[start::3].sum() + v[None, start::3].sum()
+    start += 1
+    y.backward()
+    equal(v.grad, [2, 0, 0])

@@ -1,10 +1,12 @@
 import itertools
+import secrets
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from numpy.testing import assert_array_equal as equal
+from scipy import stats
 
 import chaingrad as cg
 from chaingrad import nn
@@ -146,6 +148,23 @@ def test_what_one_recording_cannot_serve_is_looped():
     assert_allclose(cg.vmap(lambda x: x[x > 0].sum())(X), np.maximum(X, 0).sum(1))
     rng = np.random.default_rng(1)
     assert_allclose(cg.vmap(lambda y: y + rng.random())(Y), Y + np.random.default_rng(1).random(5))
+
+
+@pytest.mark.parametrize(
+    "draw", ["stats.norm.rvs()", "table.sample(1).iloc[0, 0]", "secrets.randbits(50)", "left.pop()", "(log.append(1) or len(log))"]
+)  # fmt: skip
+def test_each_example_has_its_own_draw(draw):
+    scope = {"stats": stats, "secrets": secrets, "table": pd.DataFrame(np.arange(1e5))}
+    f = eval(
+        f"lambda x: x * {draw}", scope | {"left": [1, 2, 3], "log": [], "__name__": "__main__"}
+    )
+    assert len(set(cg.vmap(f)(np.ones(3)))) > 1
+
+
+def test_a_log_does_not_make_it_a_loop():
+    log = []
+    equal(cg.vmap(lambda x: log.append(1) or 2 * x)(np.ones(9)), 2)
+    assert len(log) <= 2
 
 
 def test_code_that_assigns():

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import chaingrad as cg
 from chaingrad.core.ownership import data_of
@@ -161,3 +162,38 @@ def test_every_function_gives_a_view_where_numpys_does(case, rng):
         for use in uses[: 1 + np.asarray(f(*args)).flags.writeable] if all(shapes) else ():
             ours = as_written(partial(use, f))(*map(cg.Value, args))
             close(data_of(ours), use(f, *[x.copy("K") for x in args]), 1e-10)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "np.dot(np.eye(3), x * x, y)", "np.clip(x * x, 0, 1, y)", "x.cumsum(0, None, y)", "y.real += x", "y.flat = x[:2]",
+        "z = x[:1].reshape(()); z *= 3", "z = np.squeeze(x[1:2]); z += 3", "z = x[:1].item(); z += 3",
+    ],
+)  # fmt: skip
+def test_a_rarer_write(write):
+    start = "y = np.zeros(3)" if "y" in write else "y = 1"
+    exec(
+        f"def f(x):\n {start}\n {write}\n return np.sum(x * x * (y + 1))",
+        scope := {"np": np, "__name__": "__main__"},
+    )
+    close(
+        cg.grad(scope["f"])(START[:, 0]) @ START[:, 1],
+        difference(scope["f"], [START[:, 0]], [START[:, 1]]),
+    )
+
+
+def test_a_librarys_object_is_refused_once_an_array_in_it_was_written_to():
+    def through(write, x):
+        numbers, y = np.ones(3), np.zeros(3)
+        matrix, y[:] = sparse.csr_array((numbers, [0, 1, 2], [0, 3])), x
+        write(matrix, numbers, x)
+        return (matrix @ y)[0]
+
+    def doubled(matrix, numbers, x):
+        matrix.data *= 2
+
+    assert_allclose(cg.grad(partial(through, doubled))(np.ones(3)), 2)
+    for write in (lambda m, a, x: m.data.fill(2), lambda m, a, x: np.copyto(a, x)):
+        with pytest.raises(TypeError, match="csr_array may share memory"):
+            cg.grad(partial(through, write))(np.ones(3))

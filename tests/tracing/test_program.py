@@ -278,7 +278,7 @@ def test_large_temporaries_are_freed():
 
 @pytest.mark.parametrize(
     ("counting", "count"),
-    [("global n; n += 1", "n"), ("box.n += 1", "box.n"), ("items[0] += 1", "items[0]"), ("table['n'] += 1", "table['n']"), ("box.n = box.n + 0.5", "box.n")],
+    [("global n; n += 1", "n"), ("box.n += 1", "box.n"), ("items[0] += 1", "items[0]"), ("table['n'] += 1", "table['n']"), ("box.n = box.n + 0.5", "box.n"), ("items.append(1)", "(len(items) - 1)")],
 )  # fmt: skip
 def test_a_count_is_refused_only_if_the_function_goes_by_it(counting, count):
     def defined(result):

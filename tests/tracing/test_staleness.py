@@ -145,12 +145,14 @@ def test_an_argument_that_is_part_of_the_program_is_watched_too():
 
 
 def test_threads_may_take_their_turns_in_any_order():
-    order = collections.deque([0, 1, 2])
+    order = collections.deque("012")
 
     def f(x):
         order.rotate()
         with ThreadPoolExecutor(1) as pool:
-            parts = {i: pool.submit(lambda i: x[i] * np.sin(i * x).sum(), i) for i in order}
+            parts = {
+                i: pool.submit(lambda i: x[i] * np.sin(i * x).sum(), i) for i in map(int, order)
+            }
         return sum(parts[i].result() for i in range(3))
 
     x = np.array([0.5, 2.5, 7.0])

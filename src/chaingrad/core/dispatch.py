@@ -1,5 +1,6 @@
 """The table that routes NumPy's functions to their differentiable versions. `ops/` fills it."""
 
+import functools
 import importlib
 import inspect
 import sys
@@ -56,7 +57,7 @@ def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         parameters = inspect.signature(implementation).parameters
         count = sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters.values())
         if len(args) > count and all(p.kind != p.VAR_POSITIONAL for p in parameters.values()):
-            names = list(_parameters(function))[count:]
+            names = list(parameters_of(function))[count:]
             if len(names) >= len(args) - count:
                 return dispatch(function, args[:count], dict(zip(names, args[count:])) | kwargs)
         unknown = kwargs.keys() - parameters.keys()
@@ -73,7 +74,7 @@ def _with_options(
     unknown: set[str],
 ) -> Any:
     """A keyword that has no rule here may still be a default that was spelt out, or a dtype."""
-    defaults = _DEFAULTS | _parameters(function)
+    defaults = _DEFAULTS | parameters_of(function)
     lacking = {
         key
         for key in unknown
@@ -89,7 +90,8 @@ def _with_options(
     return without_rule(function, args, kwargs, ", ".join(f"{key}=..." for key in sorted(lacking)))
 
 
-def _parameters(function: Function) -> dict[str, Any]:
+@functools.cache
+def parameters_of(function: Function) -> dict[str, Any]:
     try:
         return {name: p.default for name, p in inspect.signature(function).parameters.items()}
     except ValueError:  # older NumPy has none for what it wrote in C

@@ -35,8 +35,6 @@ class Patch(NamedTuple):
 
 def index(x: Tensor, key: Key) -> Tensor:
     """`x[key]`, where any of them may be a stand-in."""
-    if isinstance(key, _BASIC):
-        return part(x, key=key)
     operands = [x]
     key = with_slots(key, operands)
     return gather(*operands, key=key) if len(operands) > 1 else part(x, key=key)
@@ -51,10 +49,12 @@ def scatter_patches(shape: Shape, patches: Sequence[Patch]) -> Tensor:
 def with_slots(key: Key, operands: list[Tensor]) -> Key:
     """`key` with its arrays moved to the end of `operands`."""
     if isinstance(key, _BASIC):
-        return key
+        return _unchanging(key) if type(key) is slice else key
     parts = list(items_of(key))
     for i, item in enumerate(parts):
-        if not isinstance(item, _BASIC):
+        if type(item) is slice:
+            parts[i] = _unchanging(item)
+        elif not isinstance(item, _BASIC):
             if not isinstance(item, StandIn):
                 item = np.asarray(item)
                 item = item if item.size or item.dtype == bool else item.astype(np.intp)
@@ -63,6 +63,14 @@ def with_slots(key: Key, operands: list[Tensor]) -> Key:
             parts[i] = Slot(len(operands))
             operands.append(item)
     return tuple(parts)
+
+
+def _unchanging(key: slice) -> slice:
+    """An array with no axes can be a slice's end, and can be written to later."""
+    ends = key.start, key.stop, key.step
+    if np.ndarray not in map(type, ends):
+        return key
+    return slice(*[end[()] if type(end) is np.ndarray else end for end in ends])
 
 
 def items_of(key: Key) -> tuple[Any, ...]:

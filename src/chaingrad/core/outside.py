@@ -14,6 +14,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from chaingrad.core.arrays import Data, Tensor
+from chaingrad.core.dispatch import TABLE
 from chaingrad.core.following import (
     cannot_follow,
     is_choosing_by_type,
@@ -26,6 +27,7 @@ from chaingrad.core.modes import MODE, Mode
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
 from chaingrad.core.scopes import SCOPE, in_a_module
+from chaingrad.core.structure import reshape
 from chaingrad.core.surface import Method, Surface
 
 # A twin has done all that the usual advice suggests.
@@ -37,9 +39,11 @@ _IN_A_TWIN = (
 
 def _is_an_array(x: Node) -> bool:
     """Whether NumPy would have had one here. `a[..., 0]` is a view even if it has no axes."""
-    if x.ndim or x.op is not part:
-        return bool(x.ndim)
-    return any(item is ... for item in items_of(x.settings.get("key")))
+    if x.ndim:
+        return True
+    if x.op is part:
+        return any(item is ... for item in items_of(x.settings.get("key")))
+    return x.scope is not None and x.scope.function in (TABLE[np.reshape], TABLE[np.squeeze])
 
 
 def _in_place(operation: Callable[[Tensor, Tensor], Tensor]) -> Method:
@@ -98,7 +102,11 @@ class Outside(Node, Surface):
 
     def item(self) -> float:
         """The one element, as a Python float outside the graph."""
-        return cast("float", self.reshape(())) if self._is_followed(".item()") else super().item()
+        return (
+            cast("float", reshape(self, shape=()))
+            if self._is_followed(".item()")
+            else super().item()
+        )
 
     def tolist(self) -> Any:
         """The elements, as nested lists outside the graph."""

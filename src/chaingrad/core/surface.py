@@ -141,7 +141,7 @@ class Surface(StandIn):
         return records.greater_equal(self, other)
 
     def __getitem__(self, key: Key) -> Self:
-        if type(key) is int or type(key) is slice:  # as in a loop over rows
+        if type(key) is int:  # as in a loop over rows
             return self._apply(part, (self,), {"key": key})  # type: ignore[no-any-return]
         return index(self, key)  # type: ignore[no-any-return]
 

@@ -1,7 +1,8 @@
 """`vmap`: record one example, and replay its steps on all of them."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -131,8 +132,14 @@ class _Call:
         if reads.has_iterator and self.count:
             return None
         try:
-            tape = without_dropped_run(lambda: Tape(record, examples))
-            if not (tape.writes or tape.missed_steps or reads.has_drawn() or reads.changed()):
+            progress, recorded = reads.progress(), partial(Tape, record, examples)
+            tape = without_dropped_run(recorded)
+            is_alike = not (tape.writes or tape.missed_steps or reads.has_drawn())
+            is_alike = is_alike and not (reads.has_written() or reads.has_moved_on(progress))
+            if is_alike and reads.calls_libraries:  # which may have generators of their own
+                known: dict[Hashable, int] = {}
+                is_alike = tape.summary(known) == recorded().summary(known)
+            if is_alike:
                 results = self._replayed(tape)
                 # Where `math` would have raised, a replay has a NaN.
                 if not (reads.may_catch and _has_nan(results)):

@@ -13,6 +13,7 @@ import numpy as np
 
 from chaingrad.core.arrays import Array, Tensor
 from chaingrad.core.dispatch import Function, dispatch, implementation_of, on_plain_data
+from chaingrad.core.following import CannotFollow
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
 from chaingrad.core.record import Record, StandIn
@@ -125,7 +126,11 @@ def call(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
                 return x
     if isinstance(result, Node) and (known in views.AS_ARRAY or known is np.array):
         return arrays.Writable(Store(result, held=held))  # even with no axes, that is an array
-    return up(result, held, seen)
+    result = up(result, held, seen)
+    for x in seen if type(result) is Foreign and not isinstance(result.thing, type) else ():
+        if type(x) is arrays.Writable:
+            x.store.sharers.append(result.parted)
+    return result
 
 
 def covered(function: Any, args: list[Any]) -> tuple[Any, tuple[Any, ...]] | None:
@@ -171,12 +176,24 @@ def foreign(x: Any) -> Any:
 class Foreign(StandIn):
     """Whatever is done to it is done to `thing`, through `call`."""
 
-    __slots__ = ("__dict__", "thing")
+    __slots__ = ("__dict__", "_thing", "parted")
     _rank = 5
     __array_priority__, __pandas_priority__ = 100, 6000
 
+    parted: set[Store]  # arrays whose memory it may hold, and which a write has moved out of that
+
     def __init__(self, thing: Any) -> None:
-        object.__setattr__(self, "thing", thing)
+        object.__setattr__(self, "_thing", thing)
+        object.__setattr__(self, "parted", set())
+
+    @property
+    def thing(self) -> Any:
+        if self.parted:
+            raise CannotFollow(
+                f"This {type(self._thing).__name__} may share memory with an array that has "
+                "since been written to. Make it after the write, or from a copy."
+            )
+        return self._thing
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return call(self.thing, args, kwargs)
@@ -186,11 +203,16 @@ class Foreign(StandIn):
         if name.startswith("__"):
             return item
         item = Foreign(item) if isinstance(item, BuiltinMethodType) else up(item)
-        if isinstance(self.thing, ModuleType) and type(item) is not arrays.Writable:
-            vars(self)[name] = item
+        if isinstance(self.thing, ModuleType):
+            if type(item) is not arrays.Writable:
+                vars(self)[name] = item
+        elif type(item) is arrays.Writable:
+            item.store.sharers.append(self.parted)
         return item
 
     def __setattr__(self, name: str, item: Any) -> None:
+        if type(item) is arrays.Writable:  # as at the end of `matrix.data *= 2`
+            self.parted.discard(item.store)
         setattr(self.thing, name, down(item))
 
     def __getitem__(self, key: Any) -> Any:

@@ -41,6 +41,10 @@ def is_foundation(thing: Any) -> bool:
     return _origin(package_of(thing))[0]
 
 
+def is_library(package: str) -> bool:
+    return any(_origin(package))
+
+
 def origin_of(frame: FrameType) -> tuple[bool, bool]:
     """Whether its code is a foundation's, and whether it is installed."""
     return _origin(frame.f_globals.get("__name__", "").partition(".")[0])

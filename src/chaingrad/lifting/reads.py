@@ -38,7 +38,7 @@ from chaingrad.files import PathLike
 from chaingrad.lifting.bytecode import mentions_builtin, names_in, texts_in, writes
 from chaingrad.lifting.copying import contents_of, global_names
 from chaingrad.lifting.opening import contents
-from chaingrad.lifting.origins import is_foundation, is_installed, is_own, package_of
+from chaingrad.lifting.origins import is_foundation, is_installed, is_library, is_own, package_of
 from chaingrad.nests import is_module
 
 # Code that mentions one of these may read any attribute.
@@ -96,6 +96,7 @@ class Reads:
         self._own_names: set[str] = set()  # those that the user's code mentions
         self._own_code: list[CodeType] = []
         self._cell_names: dict[int, str] = {}
+        self._libraries: set[str] = set()
         self._classes: set[type] = set()
         self._shared: dict[type, set[str]] = {}
         self._owners: list[tuple[Any, set[str]]] = []  # with the attributes not yet followed
@@ -162,6 +163,8 @@ class Reads:
         if self._visit_opaque(x) or type(x).__module__ == "_thread":  # a lock runs nothing
             return
         package = package_of(x)
+        if package != self._package and is_library(package):
+            self._libraries.add(package.lstrip("_"))
         if type(x) in (FunctionType, BuiltinMethodType) and package != "chaingrad":
             self._own_names.add(x.__name__)  # it may have been imported under another name
         if package in _THREADS and not isinstance(x, tuple | list | dict):

@@ -25,7 +25,7 @@ _FEW = 5
 class Store:
     __slots__ = (
         "_flat", "_numbering", "_ones", "_pieces", "_sources", "borrowed", "dtype", "held",
-        "memory", "turn", "version", "whole",
+        "memory", "sharers", "turn", "version", "whole",
     )  # fmt: skip
 
     def __init__(self, content: Tensor, borrowed: bool = False, held: bool = False) -> None:
@@ -35,6 +35,7 @@ class Store:
         self.borrowed = borrowed  # `memory` is someone else's, and is copied before a write
         self.held = held  # it was computed from Values that the user holds
         self.version = self.turn = 0
+        self.sharers: list[set[Store]] = []  # of libraries' objects, to be told if `memory` is left
         self._sources: Any = None  # for each place, its entry in the log
 
     def places(self) -> Array:
@@ -44,13 +45,18 @@ class Store:
 
     def own(self) -> None:
         if self.borrowed:
-            self.memory, self.borrowed = self.memory.copy("K"), False
+            self._move_to(self.memory.copy("K"))
 
     def follow(self) -> None:
         """Get ready to hold Values."""
         if self.whole is None:
-            self.whole, self.memory = self.memory.copy("K"), _places_like(self.memory)
-            self.borrowed = False
+            self.whole = self.memory.copy("K")
+            self._move_to(_places_like(self.memory))
+
+    def _move_to(self, memory: Array) -> None:
+        self.memory, self.borrowed = memory, False
+        while self.sharers:
+            self.sharers.pop().add(self)
 
     def is_dense_for(self, count: int) -> bool:
         """Whether `whole` is up to date. For a large slice, it costs little to make it so."""

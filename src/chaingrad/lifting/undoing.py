@@ -2,9 +2,11 @@
 
 import functools
 import io
+import itertools
 import pickle
 import random
 import sys
+from collections import deque
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -13,27 +15,36 @@ import numpy as np
 from chaingrad.core.following import CannotFollow
 from chaingrad.lifting.bytecode import codes, uses
 from chaingrad.lifting.opening import may_open
-from chaingrad.lifting.reads import CONTAINERS, Reads, is_as, items_in
+from chaingrad.lifting.reads import CONTAINERS, Reads, is_as
 
 _MOST_COPIED = 1 << 18
+_PLAIN_LIBRARIES = {
+    "builtins", "chaingrad", "numpy", "math", "operator", "functools", "itertools",
+    "collections", "dataclasses", "typing", "types", "abc", "copy",
+}  # fmt: skip
 _NUMBERS = (int, float, bool)
 _GENERATORS = {"default_rng", "RandomState", "Random", "SystemRandom", "Generator", "urandom"}
 
 
 class Before(Reads):
-    """Without `of_data`, arrays and containers count only if the code plainly writes to some."""
+    """Without `of_data`, arrays count only if the code plainly writes to something."""
 
     _watches_libraries = False
 
     def __init__(self, roots: Iterable[object], of_data: bool = True) -> None:
         seen, holders = self._walk(roots)
         self.has_iterator = any(map(_is_used_up_by_reading, seen))
-        shared = sys.modules.get("numpy.random") if "random" in self._names else None
-        self._generators = [(x, rewind) for x in (*seen, shared) if (rewind := _rewinder(x))]
+        # What these do is not looked into. Many draw from the generators that everyone shares.
+        self.calls_libraries = not self._libraries <= _PLAIN_LIBRARIES
+        if self.calls_libraries or "random" in self._names:
+            seen += [sys.modules.get("numpy.random"), random if self.calls_libraries else None]
+        self._generators = [(x, rewind) for x in seen if (rewind := _rewinder(x))]
         self._totals = []
         if not self._writes:  # a large data set is then not worth a copy
             self._totals = [(x, _total(x)) for x in holders if of_data and _is_large(x)]
-            holders = [x for x in holders if of_data and not _is_large(x)]
+            holders = [
+                x for x in holders if isinstance(x, CONTAINERS) or (of_data and not _is_large(x))
+            ]
         self._remember(holders)
 
     @property
@@ -43,6 +54,13 @@ class Before(Reads):
     @property
     def may_catch(self) -> bool:
         return any(inner.co_exceptiontable for code in self._own_code for inner in codes(code))
+
+    def has_written(self) -> bool:
+        """Whether anything has changed, but for a list that it may only be adding to."""
+        kept = [(x, old) for x, old in self._contents if self._writes or type(x) is not list]
+        return any(read(key) is not seen for read, key, seen in self._entries) or not all(
+            itertools.starmap(is_as, kept)
+        )
 
     def has_drawn(self) -> bool:
         """Whether a random generator has moved on, or may have been made."""
@@ -55,16 +73,15 @@ class Before(Reads):
 
     def progress(self) -> set[tuple[str | None, Hashable]]:
         """Where its generators are, and the numbers that it may have changed, each by its name."""
-        lengths = {id(x): len(old) for x, old in self._contents if isinstance(x, list | dict)}
         found: set[tuple[str | None, Hashable]] = {(None, self._positions())}
         for read, key, seen in self._entries:
             name = key if type(key) is str else self._cell_names.get(id(key))
             if name and type(now := read(key)) in _NUMBERS:
                 found.add((name, now))
-            elif name and id(seen) in lengths and lengths[id(seen)] == len(items_in(seen)):
-                for place, x in seen.items() if isinstance(seen, dict) else enumerate(seen):
-                    if type(x) in _NUMBERS:
-                        found.add((place if type(place) is str else name, (place, x)))
+            elif name and isinstance(seen, dict):
+                found |= {(k, x) for k, x in seen.items() if type(k) is str and type(x) in _NUMBERS}
+            elif name and isinstance(seen, list | deque):
+                found.add((name, tuple([x if type(x) in _NUMBERS else None for x in seen])))
         return found
 
     def has_moved_on(self, since: set[tuple[str | None, Hashable]]) -> bool:

@@ -290,6 +290,18 @@ class Writable(Surface):
     def flat(self) -> Flat:
         return Flat(self)
 
+    @flat.setter
+    def flat(self, values: Tensor) -> None:
+        Flat(self)[:] = values
+
+    @property
+    def real(self) -> Any:
+        return self
+
+    @real.setter
+    def real(self, values: Tensor) -> None:
+        self[...] = values
+
     def copy(self, order: Any = "C") -> Any:
         return np.copy(self, order)
 
@@ -408,7 +420,9 @@ class Flat:
         return self._array[self._key(key)]
 
     def __setitem__(self, key: Key, value: Tensor) -> None:
-        self._array[self._key(key)] = value
+        key, value = self._key(key), library.call(np.array, (value,), {})
+        repeats = value.size > 1 and key and value.shape != key[0].shape
+        self._array[key] = np.resize(value, key[0].shape) if repeats else value
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(self._array.size))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Tensor
-from chaingrad.core.dispatch import Function
+from chaingrad.core.dispatch import TABLE, Function, parameters_of
 from chaingrad.core.following import CannotFollow
 from chaingrad.core.indexing import Key
 from chaingrad.lifting import library
@@ -32,6 +32,8 @@ def writer_for(
 ) -> Callable[..., Any] | None:
     if isinstance(function, np.ufunc) and len(args) == function.nin + 1 == function.nargs:
         return lambda *args, **kwargs: _into(function, *args[:-1], out=args[-1], **kwargs)
+    if len(args) > 2 and len(args) == _place_of_out(function) + 1 and args[-1] is not None:
+        return lambda *args, **kwargs: _into(function, *args[:-1], out=args[-1], **kwargs)
     if kwargs and kwargs.get("out") is not None:
         return partial(_into, function)
     if args and type(args[0]) is arrays.Writable:
@@ -48,6 +50,11 @@ def writer_for(
                 ..., np.take(x, owner.permutation(x.shape[axis]), axis)
             )
     return None
+
+
+def _place_of_out(function: Function) -> int:
+    names = list(parameters_of(function)) if function in TABLE else []
+    return names.index("out") if "out" in names else -1
 
 
 def _into(function: Function, *args: Any, out: Any, where: Any = True, **kwargs: Any) -> Any:
