@@ -1,9 +1,12 @@
 """Random views, writes and reads, beside NumPy's own."""
 
 import itertools
+import math
+import types
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -197,3 +200,34 @@ def test_a_librarys_object_is_refused_once_an_array_in_it_was_written_to():
     for write in (lambda m, a, x: m.data.fill(2), lambda m, a, x: np.copyto(a, x)):
         with pytest.raises(TypeError, match="csr_array may share memory"):
             cg.grad(partial(through, write))(np.ones(3))
+
+
+@pytest.mark.parametrize("written", ["x", "5.0"])
+def test_a_view_that_is_first_looked_up_after_a_write_sees_it(written):
+    module = types.ModuleType("buffers")
+    module.whole = np.ones(3)
+    module.tail = module.whole[1:]
+    source = f"def f(x):\n buffers.whole[:] = {written}\n return math.fsum(buffers.tail * x[1:])"
+    exec(source, scope := {"buffers": module, "math": math, "__name__": "__main__"})
+    assert_allclose(cg.grad(scope["f"])(np.full(3, 2.5)), [0, 5, 5])
+
+
+def test_an_array_that_comes_back_from_a_librarys_object_is_still_a_view():
+    def f(x):
+        y = np.zeros(3)
+        same = np.asarray(pd.Series(y, copy=False))
+        y[:] = x
+        return same @ x
+
+    assert_allclose(cg.grad(f)(np.ones(3)), 2)
+
+
+@pytest.mark.parametrize("holder", [np.ma.array, np.ma.masked_array, np.nditer])
+def test_a_write_that_a_holder_would_miss_is_refused(holder):
+    def f(x):
+        held = holder(y := np.zeros(3))
+        y[:] = x
+        return sum(held) * x[0]
+
+    with pytest.raises(TypeError, match="Give that object a copy"):
+        cg.grad(f)(np.ones(3))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 import operator
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -48,6 +49,8 @@ def down(x: Any, seen: list[Any] | None = None) -> Any:
             (value := value.view()).setflags(write=False)
         return value
     if kind is Foreign:
+        if seen is not None:
+            seen += x.made_from
         return x.thing
     if kind is arrays.Flat:
         return down(x[:], seen)
@@ -78,8 +81,8 @@ def writable(array: Array, store_of: Callable[[Array], Store | None]) -> Any:
         return arrays.Writable(Store(array.copy("K")))
     store = store_of(root) or Store(root, borrowed=True)
     if (array.shape, array.strides) == (root.shape, root.strides):
-        return arrays.Writable(store, array)
-    return arrays.Writable(store, array, None, None)
+        return arrays.Writable(store, array, memory=root)
+    return arrays.Writable(store, array, None, None, root)
 
 
 def _each(change: Callable[[Any], Any], nest: Nest) -> Any:
@@ -127,10 +130,19 @@ def call(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
     if isinstance(result, Node) and (known in views.AS_ARRAY or known is np.array):
         return arrays.Writable(Store(result, held=held))  # even with no axes, that is an array
     result = up(result, held, seen)
-    for x in seen if type(result) is Foreign and not isinstance(result.thing, type) else ():
-        if type(x) is arrays.Writable:
-            x.store.sharers.append(result.parted)
+    if type(result) is Foreign or issubclass(type(result), np.ndarray):  # such as a masked one
+        _note_sharing(result, [x for x in seen if type(x) is arrays.Writable])
     return result
+
+
+def _note_sharing(holder: Foreign | Array, given: Sequence[arrays.Writable]) -> None:
+    """A library's object may keep the memory that it was given, and would miss a later move."""
+    for store, x in {x.store: x for x in given if x.store.whole is None}.items():
+        if not isinstance(holder, Foreign):
+            store.unseen_holders += [weakref.ref(holder)] * (root_of(holder) is store.memory)
+        elif not isinstance(holder.thing, type):
+            holder.made_from.append(x)
+            store.sharers.append(holder.parted)
 
 
 def covered(function: Any, args: list[Any]) -> tuple[Any, tuple[Any, ...]] | None:
@@ -176,14 +188,16 @@ def foreign(x: Any) -> Any:
 class Foreign(StandIn):
     """Whatever is done to it is done to `thing`, through `call`."""
 
-    __slots__ = ("__dict__", "_thing", "parted")
+    __slots__ = ("__dict__", "_thing", "made_from", "parted")
     _rank = 5
     __array_priority__, __pandas_priority__ = 100, 6000
 
-    parted: set[Store]  # arrays whose memory it may hold, and which a write has moved out of that
+    made_from: list[arrays.Writable]  # whose memory it may hold
+    parted: set[Store]  # those that a write has since moved to other memory
 
     def __init__(self, thing: Any) -> None:
         object.__setattr__(self, "_thing", thing)
+        object.__setattr__(self, "made_from", [])
         object.__setattr__(self, "parted", set())
 
     @property
@@ -202,7 +216,11 @@ class Foreign(StandIn):
         item = getattr(self.thing, name)
         if name.startswith("__"):
             return item
-        item = Foreign(item) if isinstance(item, BuiltinMethodType) else up(item)
+        item = (
+            Foreign(item)
+            if isinstance(item, BuiltinMethodType)
+            else up(item, sources=self.made_from)
+        )
         if isinstance(self.thing, ModuleType):
             if type(item) is not arrays.Writable:
                 vars(self)[name] = item

@@ -6,11 +6,13 @@ what is NumPy's answer.
 """
 
 import itertools
+import weakref
 from typing import Any
 
 import numpy as np
 
 from chaingrad.core.arrays import Array, Data, Tensor
+from chaingrad.core.following import CannotFollow
 from chaingrad.core.indexing import Key
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
@@ -24,8 +26,20 @@ _FEW = 5
 
 class Store:
     __slots__ = (
-        "_flat", "_numbering", "_ones", "_pieces", "_sources", "borrowed", "dtype", "held",
-        "memory", "sharers", "turn", "version", "whole",
+        "_flat",
+        "_numbering",
+        "_ones",
+        "_pieces",
+        "_sources",
+        "borrowed",
+        "dtype",
+        "held",
+        "memory",
+        "sharers",
+        "turn",
+        "unseen_holders",
+        "version",
+        "whole",
     )  # fmt: skip
 
     def __init__(self, content: Tensor, borrowed: bool = False, held: bool = False) -> None:
@@ -36,6 +50,7 @@ class Store:
         self.held = held  # it was computed from Values that the user holds
         self.version = self.turn = 0
         self.sharers: list[set[Store]] = []  # of libraries' objects, to be told if `memory` is left
+        self.unseen_holders: list[weakref.ref[Array]] = []  # arrays that would miss a write
         self._sources: Any = None  # for each place, its entry in the log
 
     def places(self) -> Array:
@@ -43,12 +58,22 @@ class Store:
             self.memory = _places_like(data_of(self.whole))
         return self.memory  # type: ignore[no-any-return]
 
+    def _refuse_if_held(self) -> None:
+        while self.unseen_holders:
+            if self.unseen_holders.pop()() is not None:
+                raise CannotFollow(
+                    "This array cannot be written to while a library's object holds it. "
+                    "Give that object a copy."
+                )
+
     def own(self) -> None:
+        self._refuse_if_held()
         if self.borrowed:
             self._move_to(self.memory.copy("K"))
 
     def follow(self) -> None:
         """Get ready to hold Values."""
+        self._refuse_if_held()
         if self.whole is None:
             self.whole = self.memory.copy("K")
             self._move_to(_places_like(self.memory))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -71,10 +72,11 @@ class Writable(Surface):
         view: Array | None = None,
         how: tuple[Callable[[Any], Any], ...] | None = (),
         key: Key = ...,
+        memory: Array | None = None,  # that `view` is of, if the store may have left it
     ) -> None:
         self.store, self.how, self.key = store, how, key
         self._view: Any = store.memory if view is None else view
-        self._memory = store.memory
+        self._memory = store.memory if memory is None else memory
         self._version, self._turn = -1, store.turn
 
     @property
@@ -241,6 +243,12 @@ class Writable(Surface):
     def _plain(self, how: str, advice: str | None = None) -> Data:
         value = self.value()
         return value._plain(how, advice) if isinstance(value, StandIn) else value  # noqa: SLF001
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        array = super().__array__(dtype)
+        if not copy and array.dtype == self.dtype:
+            self.store.unseen_holders.append(weakref.ref(array))
+        return array
 
     # What an array has, and a Value has not or has otherwise
 
