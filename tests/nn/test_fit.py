@@ -81,6 +81,18 @@ def test_an_optimiser_may_hold_buffers_and_several_dtypes(second):
     assert_allclose(fitted(nn.Sequential), fitted(Eager), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("read", [lambda o, w: o.steps, lambda o, w: np.abs(w.data).sum()])
+def test_a_schedule_that_reads_the_optimiser_or_the_model_sees_each_step(read):
+    def fitted(kind):
+        model = kind([nn.Dense(3, 1)], seed=0)
+        optimizer = nn.SGD(model.parameters())
+        optimizer.lr = lambda step: 0.1 / (1 + read(optimizer, model.layers[0].weight))
+        fit(model, optimizer=optimizer, batch_size=8)
+        return state(model)
+
+    assert_allclose(fitted(nn.Sequential), fitted(Eager))
+
+
 def test_one_step_is_gradient_descent():
     model = nn.MLP([3, 1], seed=0)
     w = model.layers[0].weight.data[:, 0].copy()

@@ -133,6 +133,11 @@ class Reads:
                 return True
         return bool(self._contents) and not all(itertools.starmap(is_as, self._contents))
 
+    def reaches(self, things: Iterable[object]) -> bool:
+        watched = {id(seen) for _, _, seen in self._entries}
+        watched.update([id(key) for _, key, _ in self._entries])
+        return not watched.isdisjoint(map(id, things))
+
     def watch_files(self, paths: Iterable[PathLike]) -> None:
         for path in paths:
             self._watch_copy(contents, path)

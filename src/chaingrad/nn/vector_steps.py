@@ -11,6 +11,7 @@ from chaingrad.core.arrays import Array, Tensor
 from chaingrad.core.modes import MODE
 from chaingrad.core.ownership import data_of, replace_data
 from chaingrad.core.value import Value
+from chaingrad.lifting.reads import Reads
 from chaingrad.nests import join, split_like
 from chaingrad.nn.architecture import describe
 from chaingrad.nn.module import Module, evaluating
@@ -30,8 +31,10 @@ def steps_for(
     if not (is_built_in and isinstance(optimizer, Optimizer) and describe(model)):
         return Steps(model, objective, optimizer, count if trace else None)
     steps = VectorSteps(model, objective, optimizer)
+    if callable(optimizer.lr) and Reads([optimizer.lr]).reaches([optimizer, *steps.values]):
+        return Steps(model, objective, optimizer)  # this schedule must see each step's state
     is_uniform = len({x.dtype for x in (*steps.values, *optimizer.moments)}) == 1
-    return steps if is_uniform else Steps(model, objective, optimizer, 0)
+    return steps if is_uniform else Steps(model, objective, optimizer, recorded_runs=0)
 
 
 class VectorSteps(Steps):
