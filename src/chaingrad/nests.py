@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from chaingrad.core.arrays import Array, Tensor, as_array, as_floats
+from chaingrad.core.following import is_followed
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
 from chaingrad.core.structure import cast
@@ -186,7 +187,7 @@ def flatten(tree: Any) -> tuple[Array, Callable[[Tensor], Any]]:
     """All of a nest's numbers as one vector, and the function that puts a vector back.
 
     `rebuild` of a Value is differentiable. `rebuild` of an array gives an independent copy that
-    holds plain arrays.
+    holds plain arrays. The vector is NumPy, except inside a derivative or a recording.
 
     Examples:
         >>> vector, rebuild = cg.flatten({"w": np.ones(2), "b": 3.0})
@@ -197,7 +198,7 @@ def flatten(tree: Any) -> tuple[Array, Callable[[Tensor], Any]]:
     """
     leaves, shape = take_apart(tree)
     arrays = [as_floats(data_of(leaf), "flatten") for leaf in leaves]
-    vector = join(arrays)
+    vector = join([x if is_followed(x) else array for x, array in zip(leaves, arrays)])
 
     def rebuild(flat: Tensor) -> Any:
         flat = flat if isinstance(flat, Node) else as_array(flat, "rebuild")

@@ -10,7 +10,6 @@ import numpy as np
 from chaingrad.core.arrays import Tensor, as_floats
 from chaingrad.core.indexing import Patch, scatter_patches
 from chaingrad.core.node import Flows, Node, Wanted
-from chaingrad.core.record import StandIn
 
 Gradients: TypeAlias = dict[Node, Tensor]  # None where nothing arrived
 # Another way to run a step's rules than `node.flows(g, wanted)`.
@@ -77,7 +76,7 @@ def as_seed(seed: Tensor | None, result: Node) -> Tensor:
                 "Sum it first, or pass its gradient: backward(seed)."
             )
         return np.ones(like.shape, like.dtype) if like.ndim else like.dtype.type(1)
-    seed = as_floats(seed._plain("A seed") if isinstance(seed, StandIn) else seed, "the seed")
+    seed = as_floats(seed, "the seed")
     if seed.shape != like.shape:
         raise ValueError(f"The seed has shape {seed.shape}, but the result has shape {like.shape}.")
     return seed.astype(like.dtype, copy=False)

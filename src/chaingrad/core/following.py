@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import Data
+from chaingrad.core.arrays import Data, Tensor
 from chaingrad.core.backward import behind
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
+from chaingrad.core.ownership import data_of
+from chaingrad.core.record import StandIn
 from chaingrad.core.sites import is_users_frame
 
 _PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])
@@ -34,6 +36,23 @@ class Run:
         self.refusal: CannotFollow | None = None  # kept, since the function may catch it
         self.assigned: dict[Node, Data] = {}  # the leaves that it updated, with what they held
         self.rebound: list[tuple[Node, Node]] = []  # by `v += x`: v before and after
+
+    def assigning(self, leaf: Node, data: Tensor) -> None:
+        if leaf.requires_grad and is_of_an_argument(data):
+            raise cannot_follow(
+                data,
+                "Setting .data would cut this Value from its graph. Use the Value itself, as in "
+                "`layer.weight = w`, or a model from cg.flatten's `rebuild`.",
+            )
+        self.assigned.setdefault(leaf, data_of(leaf))
+
+    def storing(self, found: Iterable[Node]) -> None:
+        if reached := [node for node in found if node.parents and node in RUNS]:
+            raise cannot_follow(
+                reached[0],
+                "backward() gives plain numbers, so it cannot be differentiated. Use cg.grad in its "
+                "place or, if no gradient is meant, cg.stop_gradient on what it starts from.",
+            )
 
 
 RUNS: dict[Node, Run] = {}  # by the arguments of the runs in progress, in any thread
@@ -58,6 +77,32 @@ def cannot_follow(node: Node, message: str) -> CannotFollow:
     if (run := run_of([node])) is not None and run.refusal is None:
         run.refusal = error
     return error
+
+
+def is_of_an_argument(x: Tensor) -> bool:
+    """Whether it depends on what a function in progress is being differentiated by."""
+    x = x._value() if isinstance(x, StandIn) else x
+    if not (isinstance(x, Node) and x.requires_grad and MODE.get().recording):
+        return False
+    return any(node.requires_grad and node in RUNS for node in behind([x]))
+
+
+def is_followed(x: Tensor) -> bool:
+    """Whether a derivative or a recording in progress would miss what is made of its numbers."""
+    return isinstance(x, Node) and (
+        bool(MODE.get().keeper)
+        or (x.requires_grad and MODE.get().recording and is_differentiated([x]))
+    )
+
+
+def numbers_for(who: str, x: Tensor, advice: str = "") -> Data:
+    """`data_of` for a part of the library that gives plain NumPy."""
+    x = x._value() if isinstance(x, StandIn) else x
+    if is_followed(x):
+        cutting = "" if MODE.get().keeper else "If no gradient is meant, use cg.stop_gradient."
+        message = f"{who} gives plain numbers, so it cannot be differentiated or traced."
+        raise cannot_follow(x, " ".join(filter(None, [message, advice, cutting])))
+    return data_of(x)
 
 
 def is_type_test_by_user(frame: Any) -> bool:

@@ -146,10 +146,10 @@ def assign_data(leaf: Value, data: Tensor) -> None:
     if type(old) is Loan and data is old.handle() is not None:
         return  # the end of `v.data -= x`, which has been done
     array, mode = filled_like(old, data_of(data), ".data"), getattr(data, "_mode", leaf._mode)()
+    if mode.run:
+        mode.run.assigning(leaf, data)
     if mode.keeper:
         mode.keeper.assign(leaf, data)
-    if mode.run:
-        mode.run.assigned.setdefault(leaf, data_of(leaf))
     leaf._array = array
 
 
@@ -163,8 +163,11 @@ def is_shared(g: Data) -> bool:
 
 def store_gradients(found: Gradients, leaves: Container[Node]) -> None:
     """The leaves' add up, and the others' replace those of the last pass."""
-    if keeper := MODE.get().keeper:
-        return keeper.store(found, leaves)
+    mode = MODE.get()
+    if mode.run:
+        mode.run.storing(found)
+    if mode.keeper:
+        return mode.keeper.store(found, leaves)
     with ADDING_UP:
         for node, g in found.items():
             if node in leaves:

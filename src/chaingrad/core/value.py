@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from chaingrad.core.arithmetic import identity, stop
 from chaingrad.core.arrays import Data, Settings, Tensor, as_floats, as_operand
 from chaingrad.core.backward import as_seed, steps_behind
+from chaingrad.core.following import numbers_for
 from chaingrad.core.guard import gradients
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Label, Node
@@ -96,7 +97,8 @@ class Value(Outside):
         elements needs `seed`, the gradient with respect to it.
         """
         steps = steps_behind(self)
-        found = gradients(steps, {self: as_seed(seed, self)}, keep=True)
+        seed = as_seed(None if seed is None else numbers_for("backward()", seed), self)
+        found = gradients(steps, {self: seed}, keep=True)
         store_gradients(found, steps.sources)
 
     @property

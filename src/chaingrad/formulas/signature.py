@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from chaingrad.core.arrays import Data, as_array, as_operand, float_type
+from chaingrad.core.arrays import Data, Tensor, as_array, as_operand, float_type
+from chaingrad.core.following import is_followed
+from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
 from chaingrad.formulas.forms import Form, leaf
 from chaingrad.functional.arguments import is_live
@@ -80,7 +82,7 @@ class Signature:
         inputs = [self._input(k, leaves[i]) for k, i in enumerate(self._live)]
 
         def rebuild(results: Sequence[Data]) -> Any:
-            arrays = iter([np.array(x, inputs[k].dtype)[()] for x, k in zip(results, self.wanted)])
+            arrays = iter([_like(x, inputs[k]) for x, k in zip(results, self.wanted)])
             if self._only is not None:
                 return next(arrays)
             nests = [self._tree.children[at].build(arrays) for at in self._positions]
@@ -90,7 +92,7 @@ class Signature:
 
     def _input(self, k: int, given: Any) -> Data:
         name, (shape, kind) = self.names[k], self._kinds[k]
-        array = np.asarray(as_operand(data_of(given), str(name)))
+        array = given if is_followed(given) else np.asarray(as_operand(data_of(given), str(name)))
         if array.ndim != len(shape) or any(n == 1 != m for n, m in zip(shape, array.shape)):
             pattern = ", ".join("1" if n == 1 else "any" for n in shape)
             raise ValueError(f"This formula takes {name} of shape ({pattern}), not {array.shape}.")
@@ -118,6 +120,11 @@ class Signature:
         remaining = iter(results)
         nests = [_nest(self._tree.children[at], remaining) for at in self._positions]
         return nests[0] if self._is_single else f"({', '.join(nests)},)"
+
+
+def _like(result: Tensor, given: Tensor) -> Tensor:
+    is_node = isinstance(result, Node)
+    return result.astype(given.dtype) if is_node else np.array(result, given.dtype)[()]
 
 
 def _is_container(tree: Tree) -> bool:

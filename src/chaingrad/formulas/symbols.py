@@ -19,10 +19,10 @@ import numpy as np
 from chaingrad.core import arithmetic as records
 from chaingrad.core.arrays import FLOAT64, Data, DType, Settings, Tensor, as_array, as_operand
 from chaingrad.core.dispatch import Function
-from chaingrad.core.following import CannotFollow
+from chaingrad.core.following import CannotFollow, numbers_for
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
-from chaingrad.core.ownership import data_of, snapshot
+from chaingrad.core.ownership import snapshot
 from chaingrad.core.record import Kind, Record, StandIn
 from chaingrad.core.sites import is_users_frame
 from chaingrad.core.surface import Surface
@@ -333,7 +333,7 @@ def symbol(x: Any, has_sizes: bool = False) -> Symbol:
     if isinstance(x, Symbol):
         return x
     label = x.label if isinstance(x, Node) else None
-    data = as_operand(data_of(x), "A formula")
+    data = as_operand(numbers_for("derive", x, "Make it an argument."), "A formula")
     shape, dtype = np.shape(data), np.result_type(data)
     if label or has_sizes or (expression := _recognised(data)) is None:
         constants = SHEET.get().constants

@@ -35,9 +35,10 @@ def blame(function: Function, error: Exception, refusal: CannotFollow | None) ->
     module = module_of(function)
     if module == "math" and type(error) is ValueError:
         raise OutsideDomain(*error.args) from error
-    if refusal is None or module.startswith("chaingrad") or getattr(refusal, "is_placed", False):
-        return
     name = name_of(function) if hasattr(function, "__name__") else type(function).__name__
+    is_ours = module.startswith("chaingrad") or name.startswith("chaingrad")
+    if refusal is None or is_ours or getattr(refusal, "is_placed", False):
+        return
     name = re.sub(r"\._.*\.", ".", name)  # as the user wrote it, without private modules
     fitting = (text for key, text in _ADVICE.items() if key == name or module.startswith(key))
     advice = next(fitting, "Write it with the NumPy that is covered, or")

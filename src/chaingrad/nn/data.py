@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chaingrad.core.arrays import FLOATS, Array, DType, as_array
+from chaingrad.core.following import RUNS, cannot_follow, is_of_an_argument, numbers_for
 from chaingrad.core.ownership import data_of
 from chaingrad.nn.accuracy import Labels
 from chaingrad.nn.layers import Dense, Weighted
@@ -50,6 +51,16 @@ def dtype_of(model: Module) -> DType:
     return FLOATS[any(item.dtype == np.float32 for item in model.named_state().values())]
 
 
+def refuse_to_cut(model: Module, x: Any) -> None:
+    for value in [x, *model.parameters()] if RUNS else ():
+        if is_of_an_argument(value):
+            raise cannot_follow(
+                value,
+                "predict and evaluate record no graph, so they would drop this gradient. Call the "
+                "model itself or, if no gradient is meant, call them under cg.no_grad().",
+            )
+
+
 def as_inputs(model: Module, x: Any, name: str = "x") -> Array:
     """Floats take the model's type. Integers stay, since a user's layer may index with them."""
     array = _finite(x, name, dtype_of(model))
@@ -81,7 +92,7 @@ def as_samples(
 
 
 def _finite(data: Any, name: str, dtype: DType) -> Array:
-    array = as_array(data_of(data), name)
+    array = as_array(numbers_for("Preparing a model's data", data), name)
     if array.dtype.kind != "f":
         return np.asarray(array, order="C")
     with np.errstate(over="ignore"):

@@ -13,7 +13,15 @@ from chaingrad.core.ownership import data_of
 from chaingrad.files import PathLike
 from chaingrad.nn import checks, saving
 from chaingrad.nn.accuracy import labels_in
-from chaingrad.nn.data import Fitted, as_inputs, as_samples, columns_of, in_order, input_width
+from chaingrad.nn.data import (
+    Fitted,
+    as_inputs,
+    as_samples,
+    columns_of,
+    in_order,
+    input_width,
+    refuse_to_cut,
+)
 from chaingrad.nn.history import History
 from chaingrad.nn.losses import LOSSES
 from chaingrad.nn.module import Module, evaluating, make_trainable
@@ -21,6 +29,7 @@ from chaingrad.nn.objective import EVALUATION_BATCH, Measure, Objective
 from chaingrad.nn.optimizers import Optimizer
 from chaingrad.nn.summary import Summary
 from chaingrad.nn.training import Training, as_optimizer, refuse_computed_parameters
+from chaingrad.tracing.tape import tape_of
 
 
 class Model(Module):
@@ -121,6 +130,10 @@ class Model(Module):
     def predict(self, x: ArrayLike, *, batch_size: int = EVALUATION_BATCH) -> Array:
         """The outputs as NumPy, computed in batches, in eval mode and with no graph."""
         x = in_order(x, self._fitted.x_columns, "x")
+        refuse_to_cut(self, x)
+        if tape_of([x]):  # a program takes all its rows at once
+            with evaluating(self):
+                return self(x)  # type: ignore[no-any-return]
         rows, size = as_inputs(self, x), checks.count(batch_size, "batch_size")
         if rows.ndim == 1 and len(rows) == input_width(self):
             size = len(rows)  # one sample
@@ -140,6 +153,7 @@ class Model(Module):
         fitted = self._fitted
         if (loss := loss or fitted.loss) is None:
             raise ValueError('evaluate needs a loss, such as loss="mse": no fit has named one.')
+        refuse_to_cut(self, x)
         objective = Objective(loss, fitted.metrics if metrics is None else metrics, fitted.labels)
         return objective.evaluate(self, *as_samples(self, x, y, fitted))
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from chaingrad.core.arrays import Array, Tensor
+from chaingrad.core.following import numbers_for
 from chaingrad.core.ownership import data_of
 from chaingrad.core.value import Value, constant
 from chaingrad.nn import checks, losses
@@ -90,7 +91,7 @@ class Objective:
         with evaluating(model):
             starts = range(0, len(x), EVALUATION_BATCH)
             passes = [self.scores(model, x[i : i + EVALUATION_BATCH]) for i in starts]
-            output = np.concatenate([data_of(each.output) for each in passes])
+            output = np.concatenate([numbers_for("evaluate", each.output) for each in passes])
             if len({each.loss for each in passes}) == 1:
                 scores = np.concatenate([data_of(each.for_loss) for each in passes])
                 loss = passes[0].loss(scores if self.is_built_in else constant(scores), y)

@@ -8,7 +8,7 @@ from chaingrad.core.arithmetic import where
 from chaingrad.core.arrays import Axis, Shape, Tensor
 from chaingrad.core.dispatch import implements
 from chaingrad.core.structure import kept, reshape, restore_axes, total
-from chaingrad.ops.composing import axes_of, composite
+from chaingrad.ops.composing import axes_of, composite, holds_stand_ins
 from chaingrad.ops.elementwise import share
 
 
@@ -60,6 +60,7 @@ euclidean = composite(
 @implements(np.linalg.norm)
 def norm(x: Tensor, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:
     axes = axes_of(x, axis)
+    ord = float(ord) if holds_stand_ins(ord) else ord  # which refuses to drop a gradient
     if ord is None or (len(axes), ord) in ((1, 2), (2, "fro")):
         return euclidean(x, axes=axes, keepdims=keepdims)
     if len(axes) == 1 and not isinstance(ord, str):

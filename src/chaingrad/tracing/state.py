@@ -12,6 +12,7 @@ import numpy as np
 from chaingrad.core.arithmetic import stop
 from chaingrad.core.arrays import Data, Tensor
 from chaingrad.core.backward import Gradients, as_seed, steps_behind
+from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of, grad_of, replace_data, replace_grad
 from chaingrad.core.structure import astype, broadcast
@@ -103,6 +104,8 @@ class State:
             raise NeedsParameters
         steps, checked = steps_behind(result), as_seed(data_of(seed), result)
         seed = astype(seed, dtype=result.dtype) if isinstance(seed, Node) else checked
+        if run := MODE.get().run:
+            run.storing(steps.nodes)
         found = self._tape.backward_pass(steps, {result: seed})
         self.store({x: self._tape.gradient_of[x] for x in steps.nodes} | found, steps.sources)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import as_array, is_float
+from chaingrad.core.following import numbers_for
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
 from chaingrad.lifting.copying import attributes, is_plain_object
@@ -235,8 +236,9 @@ def _short_name(way: Path) -> str:
 def _clean(leaf: Any) -> Any:
     if not isinstance(leaf, float | Node) and not hasattr(leaf, "__array__"):
         return leaf
+    data = numbers_for("A check", leaf)
     try:
-        array = as_array(data_of(leaf))
+        array = as_array(data)
     except TypeError:
         return leaf  # text and other data pass through
     return (array.astype(np.float64) if array.dtype.kind == "f" else array)[()]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from chaingrad.core.arrays import Array, as_array, as_floats
+from chaingrad.core.following import numbers_for
 from chaingrad.core.ownership import data_of
 from chaingrad.functional.linearization import Argnums, argument_positions
 from chaingrad.nests import take_apart_each
@@ -153,14 +154,17 @@ def numerical_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[...,
         positions = argument_positions(argnums, len(args))
         leaves, tree = take_apart_each([args[i] for i in positions])
         kinds = [np.asmatrix if isinstance(leaf, np.matrix) else lambda x: x for leaf in leaves]
-        leaves = [as_floats(data_of(leaf)).astype(np.float64) for leaf in leaves]
+        leaves = [
+            as_floats(numbers_for("numerical_grad", leaf)).astype(np.float64) for leaf in leaves
+        ]
 
         def with_leaf(i: int, x: Array) -> float:
             nests = tree.build(
                 [kinds[j]((x if i == j else leaf).copy()) for j, leaf in enumerate(leaves)]
             )
             moved = dict(zip(positions, nests))
-            return as_scalar(f(*[moved.get(k, arg) for k, arg in enumerate(args)], **kwargs))
+            result = f(*[moved.get(k, arg) for k, arg in enumerate(args)], **kwargs)
+            return as_scalar(numbers_for("numerical_grad", result))
 
         slopes = []
         for i, leaf in enumerate(leaves):
