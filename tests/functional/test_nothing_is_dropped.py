@@ -1,5 +1,7 @@
 """chaingrad's own functions, inside a derivative or a recording: the right number or an error."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -83,6 +85,8 @@ def test_flatten_keeps_the_graph():
     assert_allclose(cg.grad(lambda a: np.sum(vector(a) ** 2))(X), 2 * X)
     assert_allclose(cg.trace(vector, X)(2 * X), vector(2 * X))
     assert_allclose(cg.vmap(vector)(X), list(map(vector, X)))
+    in_a_thread = cg.trace(lambda a: ThreadPoolExecutor(1).submit(vector, a).result(), X)
+    assert_allclose(in_a_thread(2 * X), vector(2 * X))
     assert type(vector(cg.Value(X))) is np.ndarray
 
 

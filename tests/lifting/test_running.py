@@ -1,6 +1,7 @@
 """When a twin is used, and what it leaves alone."""
 
 import collections.abc
+import copy
 import functools
 import math
 import subprocess
@@ -267,3 +268,14 @@ def test_a_view_with_no_axes_is_still_a_view():
         return state @ state
 
     assert cg.grad(f)(np.array([1.0, 2.0])).tolist() == [6, 10]
+
+
+def test_a_twin_can_copy_a_model():
+    model = cg.nn.MLP([3, 2, 1], "tanh", seed=0)
+
+    def f(x):
+        (y := np.zeros(3))[:] = x
+        return copy.deepcopy(model)(y).sum()
+
+    with cg.no_grad():
+        assert (cg.grad(f)(np.ones(3)) == cg.grad(lambda x: model(x).sum())(np.ones(3))).all()

@@ -90,6 +90,7 @@ def test_results_share_no_memory():
     [
         (lambda x: x if x.sum() > 0 else -x, "branch"),
         (lambda x: int(x[0]), "int"),
+        (lambda x: {0: x}.get(x.argmax(), -x), "branch"), (lambda x: x * ((x[0] > 0) in {True}), "branch"),
         (lambda x: x[x > 0], "shape depends on the data"), (np.unwrap, "unwrap"),
         (lambda x: np.where(x > 0), "where"), (lambda x: range(x.argmax()), "count"),
         (lambda x: setattr(x, "data", 0), "arguments"),

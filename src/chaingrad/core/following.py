@@ -50,8 +50,8 @@ class Run:
         if reached := [node for node in found if node.parents and node in RUNS]:
             raise cannot_follow(
                 reached[0],
-                "backward() gives plain numbers, so it cannot be differentiated. Use cg.grad in its "
-                "place or, if no gradient is meant, cg.stop_gradient on what it starts from.",
+                "backward() gives plain numbers, so it cannot be differentiated. Use cg.grad in "
+                "its place or, if no gradient is meant, cg.stop_gradient on what it starts from.",
             )
 
 
@@ -87,11 +87,14 @@ def is_of_an_argument(x: Tensor) -> bool:
     return any(node.requires_grad and node in RUNS for node in behind([x]))
 
 
+def _keeper_of(x: Tensor) -> object:
+    return getattr(x, "_mode", MODE.get)().keeper
+
+
 def is_followed(x: Tensor) -> bool:
     """Whether a derivative or a recording in progress would miss what is made of its numbers."""
     return isinstance(x, Node) and (
-        bool(MODE.get().keeper)
-        or (x.requires_grad and MODE.get().recording and is_differentiated([x]))
+        bool(_keeper_of(x)) or (x.requires_grad and MODE.get().recording and is_differentiated([x]))
     )
 
 
@@ -99,7 +102,7 @@ def numbers_for(who: str, x: Tensor, advice: str = "") -> Data:
     """`data_of` for a part of the library that gives plain NumPy."""
     x = x._value() if isinstance(x, StandIn) else x
     if is_followed(x):
-        cutting = "" if MODE.get().keeper else "If no gradient is meant, use cg.stop_gradient."
+        cutting = "" if _keeper_of(x) else "If no gradient is meant, use cg.stop_gradient."
         message = f"{who} gives plain numbers, so it cannot be differentiated or traced."
         raise cannot_follow(x, " ".join(filter(None, [message, advice, cutting])))
     return data_of(x)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import copy
 import math
 import operator
 import weakref
@@ -241,6 +242,12 @@ class Foreign(StandIn):
 
     def __hash__(self) -> int:
         return hash(self.thing)
+
+    def __copy__(self) -> Any:
+        return Foreign(copy.copy(self.thing))
+
+    def __reduce__(self) -> Any:
+        return foreign, (self.thing,)
 
     def __bool__(self) -> bool:
         return bool(self.thing)

@@ -33,7 +33,7 @@ from chaingrad.core.record import Kind, Record
 from chaingrad.core.structure import astype
 from chaingrad.core.value import Value, constant
 from chaingrad.tracing.state import State
-from chaingrad.tracing.traced import Traced
+from chaingrad.tracing.traced import Traced, as_traced
 
 # Where a gradient enters a backward pass, and where it leaves it.
 enter = Record("enter", Kind.REARRANGEMENT, identity.forward, passes, unwritten=True)
@@ -141,7 +141,7 @@ class Tape(Watcher):
         weak = type(example) in (float, int)
         step = Step(np.dtype(type(example)).type(example) if weak else example)
         self.inputs.append(step)
-        traced = Traced.of(step.example, step, self)
+        traced = as_traced(step.example, step, self)
         step.weak = traced.weak = weak
         return traced
 
@@ -190,7 +190,7 @@ class Tape(Watcher):
         step.backward, step.is_cut = thread in self._in_backward_pass, not MODE.get().recording
         if thread != self._thread:
             self._is_threaded = True
-        self._made.append(traced := Traced.of(result, step, self))
+        self._made.append(traced := as_traced(result, step, self))
         return traced
 
     def reading(self, node: Node, how: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,6 +15,7 @@ from chaingrad.core.modes import MODE, Mode, watching
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
 from chaingrad.core.record import Kind, Record
+from chaingrad.core.sites import is_users_frame
 from chaingrad.core.value import Value
 from chaingrad.ops.composing import Check
 
@@ -111,6 +113,21 @@ class Traced(Value):
 
     def __copy__(self) -> Self:
         return self if self.tape.open else super().__copy__()
+
+
+class Discrete(Traced):
+    """A mask or an integer, which a dict would otherwise take for a key that it lacks."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        if self.tape.open and is_users_frame(sys._getframe(1)):
+            self._reading("A branch on a value")
+        return object.__hash__(self)
+
+
+def as_traced(result: Tensor, step: Step, tape: Tape) -> Traced:
+    return (Traced if step.example.dtype.kind == "f" else Discrete).of(result, step, tape)
 
 
 def _is_mask(x: Tensor) -> bool:
