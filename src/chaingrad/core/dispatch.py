@@ -17,6 +17,7 @@ Function: TypeAlias = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 
 TABLE: dict[object, Function] = {}
+ONE_STEP: set[Function] = set()  # implementations that a picture has no need to fold
 # Modules that add to it when a function is not found, each with the library that it is about.
 LATER: list[tuple[str, str]] = []
 # The defaults of what NumPy wrote in C, which has no signature to read them from.
@@ -52,6 +53,8 @@ def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) 
             return implementation(*args)
         return _with_options(function, implementation, args, kwargs, set(kwargs))
     try:
+        if implementation in ONE_STEP:
+            return implementation(*args, **kwargs)
         return call_in_scope(getattr(function, "__name__", ""), False, implementation, args, kwargs)
     except TypeError:
         parameters = inspect.signature(implementation).parameters

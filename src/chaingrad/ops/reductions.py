@@ -7,7 +7,7 @@ import numpy as np
 
 from chaingrad.core.arithmetic import gate
 from chaingrad.core.arrays import Axis, Shape, Tensor
-from chaingrad.core.dispatch import implements
+from chaingrad.core.dispatch import ONE_STEP, implements
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.structure import broadcast, cast, reshape, restore_axes, total
 from chaingrad.ops.composing import Check, axes_of, composite, floats, tensor
@@ -77,6 +77,9 @@ def max_(a: Tensor, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
 @implements(np.min, np.amin)
 def min_(a: Tensor, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     return smallest(a, axes=axes_of(a, axis), keepdims=keepdims)
+
+
+ONE_STEP.update([sum_, mean, max_, min_])
 
 
 @implements(np.var)
