@@ -1,19 +1,18 @@
 """The files and folders that a function reads as it runs, which Python's audit events tell."""
 
 import functools
-import hashlib
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
-from chaingrad.files import PathLike
+Opened: TypeAlias = str | bytes | int | os.PathLike[str]  # an int is a descriptor
 
 _EVENTS = {"open", "os.listdir", "os.scandir", "sqlite3.connect"}
 _WORDS = re.compile(r"open|load|(?<![a-z])read|imread|file|fromtxt|memmap|glob|dir|walk|connect")
-_listeners: dict[object, set[PathLike]] = {}
+_listeners: dict[object, set[Opened]] = {}
 
 
 def may_open(names: Iterable[str]) -> bool:
@@ -33,7 +32,7 @@ def _start_listening() -> None:
 
 
 @contextmanager
-def paths_opened(is_needed: bool) -> Iterator[set[PathLike]]:
+def paths_opened(is_needed: bool) -> Iterator[set[Opened]]:
     if is_needed:
         _start_listening()
     paths = _listeners[key := object()] = set()
@@ -43,14 +42,14 @@ def paths_opened(is_needed: bool) -> Iterator[set[PathLike]]:
         del _listeners[key]
 
 
-def contents(path: PathLike | int) -> object:
+def contents(path: Opened) -> object:
     """Equal for as long as a file or a folder holds the same. Its date may not change with it."""
-    if isinstance(path, int):  # a descriptor, which must not be moved or closed
+    if isinstance(path, int):  # it must not be moved or closed
         return None
     try:
         if not os.path.isfile(path):
             return sorted(os.listdir(path))
         with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha1").digest()
+            return hash(file.read())
     except OSError:
         return None

@@ -34,10 +34,9 @@ from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of, identical
 from chaingrad.core.record import StandIn
 from chaingrad.core.value import Value
-from chaingrad.files import PathLike
 from chaingrad.lifting.bytecode import mentions_builtin, names_in, texts_in, writes
 from chaingrad.lifting.copying import contents_of, global_names
-from chaingrad.lifting.opening import contents
+from chaingrad.lifting.opening import Opened, contents
 from chaingrad.lifting.origins import is_foundation, is_installed, is_library, is_own, package_of
 from chaingrad.nests import is_module
 
@@ -138,7 +137,7 @@ class Reads:
         watched.update([id(key) for _, key, _ in self._entries])
         return not watched.isdisjoint(map(id, things))
 
-    def watch_files(self, paths: Iterable[PathLike]) -> None:
+    def watch_files(self, paths: Iterable[Opened]) -> None:
         for path in paths:
             self._watch_copy(contents, path)
 
