@@ -1,13 +1,8 @@
 """A run of a user's function on Values, which is told when it does what a Value cannot follow."""
 
-import functools
-import opcode
 import sys
 from collections.abc import Callable, Iterable
-from types import FrameType
 from typing import Any
-
-import numpy as np
 
 from chaingrad.core.arrays import Data, Tensor
 from chaingrad.core.backward import behind
@@ -15,13 +10,6 @@ from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
 from chaingrad.core.record import StandIn
-from chaingrad.core.sites import is_users_frame
-
-_PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])
-_MATCH_CLASS = opcode.opmap["MATCH_CLASS"]
-_SINGLE_DISPATCH = functools.singledispatch(repr).__code__  # type: ignore[attr-defined]
-_TYPE_TESTS = {"isinstance", "isscalar", "__class__"}
-_ASKING_FOR_OTHERS = (np.isscalar.__code__, type(Iterable).__instancecheck__.__code__)
 
 
 class CannotFollow(TypeError):
@@ -106,21 +94,3 @@ def numbers_for(who: str, x: Tensor, advice: str = "") -> Data:
         message = f"{who} gives plain numbers, so it cannot be differentiated or traced."
         raise cannot_follow(x, " ".join(filter(None, [message, advice, cutting])))
     return data_of(x)
-
-
-def is_type_test_by_user(frame: Any) -> bool:
-    """NumPy's compiled code asks too, from a frame of the user's that need not mention it."""
-    if frame.f_code in _ASKING_FOR_OTHERS:
-        frame = frame.f_back
-    return not _TYPE_TESTS.isdisjoint(frame.f_code.co_names) and is_users_frame(frame)
-
-
-def is_choosing_by_type(frame: FrameType) -> bool:
-    """Whether the frame is at a `case Kind():`, or is `functools.singledispatch`."""
-    code = frame.f_code
-    return code.co_code[frame.f_lasti] == _MATCH_CLASS or code is _SINGLE_DISPATCH
-
-
-def is_formatting(frame: FrameType) -> bool:
-    """Whether the frame is at `text % numbers`, which takes numbers through `float` or `int`."""
-    return frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2] == _PERCENT

@@ -14,14 +14,9 @@ from typing import Any, Self, cast
 import numpy as np
 
 from chaingrad.core.arrays import Data, Tensor
+from chaingrad.core.callers import is_choosing_by_type, is_formatting, is_type_test_by_user
 from chaingrad.core.dispatch import TABLE
-from chaingrad.core.following import (
-    cannot_follow,
-    is_choosing_by_type,
-    is_formatting,
-    is_type_test_by_user,
-    run_of,
-)
+from chaingrad.core.following import cannot_follow, run_of
 from chaingrad.core.indexing import items_of, part
 from chaingrad.core.modes import MODE, Mode
 from chaingrad.core.node import Node

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from chaingrad.core.arrays import Array, Data, DType, Settings, Shape, Tensor
+from chaingrad.core.callers import is_choosing_by_type, is_type_test_by_user
 from chaingrad.core.dispatch import Function
-from chaingrad.core.following import CannotFollow, is_choosing_by_type, is_type_test_by_user
+from chaingrad.core.following import CannotFollow
 from chaingrad.core.indexing import Key, index
 from chaingrad.core.modes import MODE, switched
 from chaingrad.core.node import Node
