@@ -231,3 +231,13 @@ def test_a_write_that_a_holder_would_miss_is_refused(holder):
 
     with pytest.raises(TypeError, match="Give that object a copy"):
         cg.grad(f)(np.ones(3))
+
+
+@pytest.mark.parametrize(
+    "write", ["np.broadcast_to(x, (2, 3))[0, 0] = 1", "y = np.diagonal(np.outer(x, x)); y += 1"]
+)
+def test_what_numpy_makes_read_only_stays_so(write):
+    exec(f"def f(x):\n {write}\n return x.sum()", scope := {"np": np, "__name__": "__main__"})
+    for f in (scope["f"], cg.grad(scope["f"])):
+        with pytest.raises(ValueError, match="read-only"):
+            f(np.ones(3))

@@ -288,6 +288,8 @@ def test_a_count_is_refused_only_if_the_function_goes_by_it(counting, count):
         return scope
 
     assert cg.trace(defined("2 * x")["f"], 1.0)(3.0) == 6
+    if count.endswith("n"):
+        assert cg.trace(defined(f"print(f'{{{count}}}') or 2 * x")["f"], 1.0)(3.0) == 6
     scope = defined(f"x if {count} % 5 else 2 * x")
     with pytest.raises(ValueError, match="keeps a counter"):
         cg.trace(scope["f"], 1.0)

@@ -55,12 +55,19 @@ def _is_a_write(step: dis.Instruction) -> bool:
 
 
 def uses(code: CodeType, name: str) -> bool:
-    """Whether it reads a variable, attribute or key, other than to count it up or add to it."""
+    """Whether it reads a variable, attribute or key, other than to add to it or to show it."""
     steps = [step for inner in codes(code) for step in dis.get_instructions(inner)]
     reads = 0
     for i, step in enumerate(steps):
         if type(step.argval) is str and step.argval == name:
-            is_added_to = any(x.opname == "COPY" and x.arg == 2 for x in steps[i + 1 : i + 3])
-            is_added_to |= any(x.argval in ("append", "extend") for x in steps[i + 1 : i + 2])
-            reads += (step.opname in _LOADS and not is_added_to) - (step.opname in _STORES)
+            reads += step.opname in _LOADS and not _is_bookkeeping(*steps[i + 1 : i + 3])
+            reads -= step.opname in _STORES
     return reads > 0
+
+
+def _is_bookkeeping(*following: dis.Instruction) -> bool:
+    """After a load: `[key] += ...`, `.append(...)`, or the end of an f-string's field."""
+    return any(step.opname == "COPY" and step.arg == 2 for step in following) or any(
+        step.argval in ("append", "extend") or step.opname.startswith("FORMAT_")
+        for step in following[:1]
+    )

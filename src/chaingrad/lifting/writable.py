@@ -41,6 +41,8 @@ def _recording() -> AbstractContextManager[None]:
 def _in_place(operation: Callable[[Any, Any], Any], native: Callable[[Any, Any], Any]) -> Any:
     def update(self: Writable, other: Tensor) -> Tensor:
         store, given = self.store, library.down(other)
+        if self.key is None and not store.held:
+            self.refuse_if_read_only()
         if store.whole is None and not holds_stand_ins(given):
             store.own()
             native(self.window, given)
@@ -169,12 +171,19 @@ class Writable(Surface):
 
     def __setitem__(self, key: Key, value: Tensor) -> None:
         store = self.store
+        if self.key is None:
+            self.refuse_if_read_only()
         if isinstance(value, Node) and store.whole is not None and type(key) in _INTEGERS:
             place, data = self.window[key], data_of(value)
             if type(place) is not np.ndarray and type(data) is store.dtype.type:
                 return store.write_one(place, value)
         self._turn = store.turn
         return self.assign(key, value)
+
+    def refuse_if_read_only(self) -> None:
+        """As NumPy makes a broadcast or a diagonal."""
+        if not self.store.borrowed and not self.window.flags.writeable:
+            raise ValueError("assignment destination is read-only")
 
     def assign(self, key: Key, value: Tensor) -> None:
         store, key = self.store, key if type(key) in _INTEGERS else library.down(key)
