@@ -47,7 +47,11 @@ def steps_behind(result: Node) -> Steps:
             "This Value depends on nothing that needs a gradient: it is a constant, or was "
             "made under no_grad, detached or unpickled."
         )
-    nodes = behind([result])
+    return steps_to_leaves([result])
+
+
+def steps_to_leaves(roots: Iterable[Node]) -> Steps:
+    nodes = behind(roots)
     return Steps(nodes, {node: None for node in nodes if not node.parents})
 
 

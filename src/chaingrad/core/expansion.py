@@ -46,9 +46,8 @@ class Expanding(Surface):
 
 
 def unwrapped(x: Tensor) -> Tensor:
-    return (
-        x.inner if issubclass(type(x), Expanding) else x
-    )  # a failed isinstance is slow on a Value
+    # A failed isinstance is slow on a Value.
+    return x.inner if issubclass(type(x), Expanding) else x
 
 
 def expand(

@@ -9,7 +9,7 @@ from chaingrad.core.backward import behind
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import data_of
-from chaingrad.core.record import StandIn
+from chaingrad.core.record import current
 
 
 class CannotFollow(TypeError):
@@ -69,7 +69,7 @@ def cannot_follow(node: Node, message: str) -> CannotFollow:
 
 def is_of_an_argument(x: Tensor) -> bool:
     """Whether it depends on what a function in progress is being differentiated by."""
-    x = x._value() if isinstance(x, StandIn) else x
+    x = current(x)
     if not (isinstance(x, Node) and x.requires_grad and MODE.get().recording):
         return False
     return any(node.requires_grad and node in RUNS for node in behind([x]))
@@ -88,7 +88,7 @@ def is_followed(x: Tensor) -> bool:
 
 def numbers_for(who: str, x: Tensor, advice: str = "") -> Data:
     """`data_of` for a part of the library that gives plain NumPy."""
-    x = x._value() if isinstance(x, StandIn) else x
+    x = current(x)
     if is_followed(x):
         cutting = "" if _keeper_of(x) else "If no gradient is meant, use cg.stop_gradient."
         message = f"{who} gives plain numbers, so it cannot be differentiated or traced."

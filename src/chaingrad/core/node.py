@@ -10,7 +10,7 @@ from chaingrad.core.arrays import NO_SETTINGS, Array, Data, DType, Settings, Sha
 from chaingrad.core.indexing import Patch
 from chaingrad.core.record import Kind, Record
 from chaingrad.core.scopes import SCOPE, Scope
-from chaingrad.core.structure import broadcast, cast, unbroadcast
+from chaingrad.core.structure import astype, broadcast, cast, unbroadcast
 
 # What a node's gradient sends to each of its parents.
 Flows: TypeAlias = Sequence[tuple["Node", Tensor]]
@@ -132,7 +132,7 @@ def conform(flow: Tensor, like: Tensor) -> Tensor:
         return flow
     if flow.shape != like.shape:
         flow = unbroadcast(flow, like.shape) if flow.shape else broadcast(flow, shape=like.shape)
-    return flow if flow.dtype is like.dtype else cast(flow, like.dtype)
+    return flow if flow.dtype is like.dtype else astype(flow, dtype=like.dtype)
 
 
 def _promoted(op: Record, operands: Sequence[Tensor], dtype: DType) -> Sequence[Tensor]:

@@ -27,7 +27,7 @@ from chaingrad.core.backward import Gradients
 from chaingrad.core.indexing import part
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
-from chaingrad.core.record import Record, StandIn
+from chaingrad.core.record import Record, current
 
 if TYPE_CHECKING:
     from chaingrad.core.value import Value
@@ -115,11 +115,9 @@ class Loan:
 
 def lend_data(node: Value) -> Data:
     """A result's numbers read-only, and a leaf's to write to."""
-    mode = node._mode()
-    if mode.keeper:
-        return mode.keeper.lend(node, "data")
-    for watcher in mode.watchers:
-        watcher.reading(node, ".data")
+    if keeper := node._mode().keeper:
+        return keeper.lend(node, "data")
+    node._reading(".data")
     array: Data = node._array
     if not array.ndim:
         return array
@@ -141,7 +139,7 @@ def assign_data(leaf: Value, data: Tensor) -> None:
             "Only a leaf's data can be set, but this Value was computed from others. "
             "Make a parameter of it with cg.Value(v.data)."
         )
-    data = data._value() if isinstance(data, StandIn) else data
+    data = current(data)
     old: Data = leaf._array
     if type(old) is Loan and data is old.handle() is not None:
         return  # the end of `v.data -= x`, which has been done

@@ -44,6 +44,11 @@ class StandIn:
         raise NotImplementedError
 
 
+def current(x: Tensor) -> Tensor:
+    """What a writable stand-in holds now, and anything else as it is."""
+    return x._value() if isinstance(x, StandIn) else x
+
+
 class Record:
     """Call it with its operands by position, and its static settings by keyword.
 

@@ -70,8 +70,7 @@ def users_frames(until: Callable[[FrameType], bool] | None = None) -> Iterator[F
     """Those of the running code that are the user's, innermost first."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and not (until and until(frame)):
-        # Most are chaingrad's own, which are passed over without a call.
-        if not frame.f_code.co_filename.startswith(_LIBRARIES) and is_users_frame(frame):
+        if is_users_frame(frame):
             yield frame
         frame = frame.f_back
 

@@ -23,7 +23,7 @@ from chaingrad.core.following import CannotFollow, numbers_for
 from chaingrad.core.modes import MODE
 from chaingrad.core.node import Node
 from chaingrad.core.ownership import snapshot
-from chaingrad.core.record import Kind, Record, StandIn
+from chaingrad.core.record import Kind, Record, current
 from chaingrad.core.sites import is_users_frame
 from chaingrad.core.surface import Surface
 from chaingrad.formulas.forms import Form, form, leaf
@@ -329,7 +329,7 @@ def sizes_of(name: Form, example: Data, dependence: Dependence) -> Lengths:
 
 def symbol(x: Any, has_sizes: bool = False) -> Symbol:
     """`x` if it is one, and otherwise a constant. The lengths of that are symbols if asked."""
-    x = x._value() if isinstance(x, StandIn) else x  # noqa: SLF001
+    x = current(x)
     if isinstance(x, Symbol):
         return x
     label = x.label if isinstance(x, Node) else None

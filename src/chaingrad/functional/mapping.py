@@ -134,7 +134,7 @@ class _Call:
         try:
             progress, recorded = reads.progress(), partial(Tape, record, examples)
             tape = without_dropped_run(recorded)
-            is_alike = not (tape.writes or tape.missed_steps or reads.has_drawn())
+            is_alike = not (tape.writes or tape.missed_steps or reads.may_make_generators)
             is_alike = is_alike and not (reads.has_written() or reads.has_moved_on(progress))
             if is_alike and reads.calls_libraries:  # which may have generators of their own
                 known: dict[Hashable, int] = {}

@@ -26,20 +26,8 @@ _FEW = 5
 
 class Store:
     __slots__ = (
-        "_flat",
-        "_numbering",
-        "_ones",
-        "_pieces",
-        "_sources",
-        "borrowed",
-        "dtype",
-        "held",
-        "memory",
-        "sharers",
-        "turn",
-        "unseen_holders",
-        "version",
-        "whole",
+        "_flat", "_numbering", "_ones", "_pieces", "_sources", "borrowed", "dtype", "held",
+        "memory", "sharers", "turn", "unseen_holders", "version", "whole",
     )  # fmt: skip
 
     def __init__(self, content: Tensor, borrowed: bool = False, held: bool = False) -> None:

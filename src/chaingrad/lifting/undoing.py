@@ -52,6 +52,10 @@ class Before(Reads):
         return may_open(self._own_names)
 
     @property
+    def may_make_generators(self) -> bool:
+        return not _GENERATORS.isdisjoint(self._own_names)
+
+    @property
     def may_catch(self) -> bool:
         return any(inner.co_exceptiontable for code in self._own_code for inner in codes(code))
 
@@ -62,18 +66,11 @@ class Before(Reads):
             itertools.starmap(is_as, kept)
         )
 
-    def has_drawn(self) -> bool:
-        """Whether a random generator has moved on, or may have been made."""
-        before = tuple([pickle.dumps(rewind.args[-1]) for _, rewind in self._generators])
-        return not _GENERATORS.isdisjoint(self._own_names) or before != self._positions()
-
-    def _positions(self) -> tuple[bytes, ...]:
-        rewinds = [_rewinder(x) for x, _ in self._generators]
-        return tuple([pickle.dumps(rewind.args[-1]) for rewind in rewinds if rewind])
-
     def progress(self) -> set[tuple[str | None, Hashable]]:
         """Where its generators are, and the numbers that it may have changed, each by its name."""
-        found: set[tuple[str | None, Hashable]] = {(None, self._positions())}
+        rewinds = [_rewinder(x) for x, _ in self._generators]
+        positions = tuple([pickle.dumps(rewind.args[-1]) for rewind in rewinds if rewind])
+        found: set[tuple[str | None, Hashable]] = {(None, positions)}
         for read, key, seen in self._entries:
             name = key if type(key) is str else self._cell_names.get(id(key))
             if name and type(now := read(key)) in _NUMBERS:

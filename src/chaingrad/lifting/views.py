@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from chaingrad.core.arrays import Array, Settings
+from chaingrad.core.arrays import Array, Settings, Tensor
 from chaingrad.core.dispatch import Function, each_stand_in
 from chaingrad.core.expansion import MOVING
 from chaingrad.core.node import Node
@@ -59,7 +59,8 @@ def as_numpy_gives(
 ) -> Any:
     """The `result` of `function` on Values, with the views and layouts that arrays would get."""
     parts = [x for x in _members(result) if isinstance(x, Node) and x.ndim]
-    if not any(_may_be_a_view(x, seen) for x in parts):
+    read = [x.value() for x in seen if type(x) is arrays.Writable] if parts else []
+    if not (read and any(_may_be_a_view(x, read) for x in parts)):
         matrices = [x for x in parts if x.ndim > 1]
         if not matrices:
             return result
@@ -93,11 +94,10 @@ def _members(result: Any) -> Sequence[Any]:
     return result if isinstance(result, list | tuple) else (result,)
 
 
-def _may_be_a_view(x: Node, seen: list[Any]) -> bool:
-    """Whether it is a writable argument's numbers, at most moved about."""
-    read = [each.value() for each in seen if type(each) is arrays.Writable]
-    if not read or x.op is None or any(x is value for value in read):
-        return bool(read)
+def _may_be_a_view(x: Node, read: Sequence[Tensor]) -> bool:
+    """Whether it is the numbers `read` from a writable argument, at most moved about."""
+    if x.op is None or any(x is value for value in read):
+        return True
     is_lone = x.op.kind is Kind.CONTRACTION and len(x.parents) < 2  # as an einsum may be
     return x.op.kind in MOVING or x.op.unwritten or is_lone
 

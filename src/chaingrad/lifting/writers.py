@@ -30,9 +30,7 @@ _ASSIGNING: dict[Any, tuple[int, str]] = {
 def writer_for(
     function: Function, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Callable[..., Any] | None:
-    if isinstance(function, np.ufunc) and len(args) == function.nin + 1 == function.nargs:
-        return lambda *args, **kwargs: _into(function, *args[:-1], out=args[-1], **kwargs)
-    if len(args) > 2 and len(args) == _place_of_out(function) + 1 and args[-1] is not None:
+    if _ends_with_out(function, args):
         return lambda *args, **kwargs: _into(function, *args[:-1], out=args[-1], **kwargs)
     if kwargs and kwargs.get("out") is not None:
         return partial(_into, function)
@@ -52,9 +50,12 @@ def writer_for(
     return None
 
 
-def _place_of_out(function: Function) -> int:
-    names = list(parameters_of(function)) if function in TABLE else []
-    return names.index("out") if "out" in names else -1
+def _ends_with_out(function: Function, args: Sequence[Any]) -> bool:
+    if isinstance(function, np.ufunc) and len(args) == function.nin + 1 == function.nargs:
+        return True
+    if len(args) <= 2 or args[-1] is None or function not in TABLE:
+        return False
+    return list(parameters_of(function))[len(args) - 1 : len(args)] == ["out"]
 
 
 def _into(function: Function, *args: Any, out: Any, where: Any = True, **kwargs: Any) -> Any:

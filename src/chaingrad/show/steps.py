@@ -10,11 +10,11 @@ from chaingrad.core.arrays import Data, Tensor
 from chaingrad.core.backward import (
     Pull,
     Steps,
-    behind,
     by_order,
     propagate,
     steps_between,
     steps_fed_by,
+    steps_to_leaves,
 )
 from chaingrad.core.expansion import unwrapped
 from chaingrad.core.guard import Flow, gradients
@@ -156,9 +156,8 @@ def gradients_of(seeds: Mapping[Node, Any], source: Node | None = None) -> dict[
 
     Where the pass needed the guard, they are Flows, which know the zeros that were not taken.
     """
-    nodes, arrived = behind(list(seeds)), {}
-    leaves = {node: None for node in nodes if not node.parents}
-    steps = Steps(nodes, leaves) if source is None else steps_between(list(seeds), [source])
+    roots, arrived = list(seeds), {}
+    steps = steps_to_leaves(roots) if source is None else steps_between(roots, [source])
 
     def pull(node: Node, g: Tensor, wanted: Wanted) -> Flows:
         arrived[node] = g
